@@ -1,0 +1,1 @@
+"""Ways to start the flows: the command line, schedules and service files."""

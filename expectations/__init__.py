@@ -1,0 +1,1 @@
+"""Great Expectations suites and the one adapter that runs them."""

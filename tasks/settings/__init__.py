@@ -1,0 +1,91 @@
+"""`wqcast.toml`: its schema, and reading it."""
+
+import re
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from wq_models.parameters import PARAMETERS, Parameter
+from wq_models.timegrid import Grid, standard_offset
+from wqcast.tasks.errors import UserError
+from wqcast.tasks.settings.base import Table, ZoneName, unknown
+from wqcast.tasks.settings.checks import Checks
+from wqcast.tasks.settings.groups import DeclaredParameter, Group, Station, Training
+from wqcast.tasks.settings.operations import Operations
+from wqcast.tasks.settings.sources import Source
+
+
+class Settings(Table):
+    timezone: ZoneName
+    title: str = ""
+    sources: list[Source] = Field(min_length=1)
+    groups: dict[str, Group] = Field(min_length=1)
+    stations: dict[str, Station] = {}
+    parameters: dict[str, DeclaredParameter] = {}
+    checks: Checks = Checks()
+    training: Training = Training()
+    operations: Operations = Operations()
+
+    @cached_property
+    def glossary(self) -> dict[str, Parameter]:
+        """The standard parameters and the declared ones. Declaring a standard one changes only the keys given."""
+        glossary = dict(PARAMETERS)
+        for name, declared in self.parameters.items():
+            standard = vars(PARAMETERS.get(name, Parameter(name, "")))
+            given = declared.model_dump(exclude_unset=True)
+            glossary[name] = Parameter(**standard | ({"high_at": {}} if "high" in given else {}) | given)
+        return glossary
+
+    def grid(self, group: Group) -> Grid:
+        return Grid(group.step, standard_offset(self.timezone))
+
+    def kind_of(self, station: str) -> str:
+        """A station's own kind, else that of the first group that lists it, else of one open to any station."""
+        if station in self.stations and (kind := self.stations[station].kind):
+            return kind
+        listing = [group for group in self.groups.values() if station in group.stations]
+        open_to_any = [group for group in self.groups.values() if not group.stations]
+        return next((group.kind for group in listing + open_to_any), "river")
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        sources = [source.name for source in self.sources]
+        if repeated := {name for name in sources if sources.count(name) > 1}:
+            raise ValueError(f"two sources are named {min(repeated)!r}; give each its own name")
+        for name, declared in self.parameters.items():
+            if name in PARAMETERS and declared.unit not in ("", PARAMETERS[name].unit):
+                raise ValueError(f"parameters.{name}: its unit is always {PARAMETERS[name].unit}; remove `unit`")
+        for name, group in self.groups.items():
+            # The name becomes part of file names, on systems that ignore case too.
+            if not re.fullmatch(r"[\w-]{1,60}", name) or name != name.lower():
+                raise ValueError(f"group name {name!r} may hold only lower-case letters, digits, - and _")
+            for target in set(group.targets) - set(self.glossary):
+                raise unknown(f"target in groups.{name}", target, self.glossary)
+            for source in set(group.sources) - set(sources):
+                raise unknown(f"source in groups.{name}", source, sources)
+        return self
+
+
+def parse_settings(given: dict[str, Any], where: object) -> Settings:
+    """Check settings, naming `where` they came from and the first key at fault."""
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+        message = "this key is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+        raise UserError(": ".join(part for part in (str(where), key, message) if part)) from None
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        return parse_settings(tomllib.loads(path.read_text(encoding="utf-8-sig")), path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"{path} does not exist. Make a project with `wqcast init`.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, OSError) as error:
+        raise UserError(f"{path}: {error}") from None

@@ -1,0 +1,88 @@
+"""`[groups.NAME]`, `[stations.NAME]`, `[parameters.NAME]` and `[training]`."""
+
+from math import inf
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from wq_models.forecasters.registry import DEFAULT_MODELS, MODEL_NAMES
+from wq_models.parameters import Average, Kind
+from wq_models.timegrid import DAY, Duration
+from wqcast.tasks.settings.base import Span, Table, unknown
+from wqcast.tasks.settings.limits import LimitSetting
+
+MAX_HORIZON = 1000
+
+
+def check_models(names: list[str]) -> list[str]:
+    for name in names:
+        if name not in MODEL_NAMES:
+            raise unknown("model", name, MODEL_NAMES)
+    return list(dict.fromkeys(names))
+
+
+class Station(Table):
+    kind: Kind | None = None
+    aliases: list[str] = []
+    retired: bool = False
+
+
+class DeclaredParameter(Table):
+    unit: str = ""
+    low: float = -inf
+    high: float = inf
+    average: Average = "mean"
+    skewed: bool = False
+    weather: bool = False
+
+
+class Training(Table):
+    effort: float = Field(1.0, gt=0, le=100)
+    fitness: Literal["pinball", "mape"] = "pinball"
+    pretrained: str = "amazon/chronos-2"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class Group(Table):
+    targets: list[str] = Field(min_length=1)
+    step: Span
+    horizon: Span
+    # Empty: every station that measures one of the targets, new ones included.
+    stations: list[str] = []
+    # Empty: every source. Set it where a lab and a sonde at one station belong to different groups.
+    sources: list[str] = []
+    kind: Kind = "river"
+    models: list[str] = Field(list(DEFAULT_MODELS), min_length=1)
+    max_gap: Span | None = None
+    stale_after: Span | None = None
+    limits: list[LimitSetting] = []
+    alert_above: float = Field(0.5, gt=0, lt=1)
+
+    _models = field_validator("models")(check_models)
+
+    @field_validator("targets", "stations")
+    @classmethod
+    def _once_each(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _whole_steps(self) -> Self:
+        step, horizon = self.step, self.horizon
+        if step.seconds < 60 or (step.unit != "mo" and DAY % step.seconds and step.seconds % DAY):
+            raise ValueError(f"step {step} must be at least 1min, and divide a day or be whole days or months")
+        if horizon.seconds < step.seconds or horizon.seconds % step.seconds:
+            raise ValueError(f"horizon {horizon} must be a whole number of {step} steps")
+        if self.leads > MAX_HORIZON:
+            raise ValueError(f"horizon {horizon} is over {MAX_HORIZON} steps of {step}; use a longer step")
+        return self
+
+    @property
+    def leads(self) -> int:
+        return self.horizon.seconds // self.step.seconds
+
+    @property
+    def gap_steps(self) -> int:
+        """The longest gap that is interpolated: by default half a day, and at least two steps."""
+        if self.max_gap is None:
+            return max(2, Duration(12, "h").seconds // self.step.seconds)
+        return self.max_gap.seconds // self.step.seconds

@@ -1,0 +1,7 @@
+"""`[[groups.NAME.limits]]`: the limits that a group is warned about."""
+
+from wqcast.tasks.settings.base import Table
+
+
+class LimitSetting(Table):
+    pass

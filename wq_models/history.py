@@ -1,0 +1,112 @@
+"""What a model may see: a group's readings on their grid, already cut at the origin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wq_models.parameters import Parameter
+from wq_models.timegrid import Grid
+
+LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
+QUANTILES = tuple(f"q{round(level * 100):02d}" for level in LEVELS)
+MEDIAN = 3
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Weather forecasts for one site, each usable from the grid step `issued` on.
+
+    `values[issue, parameter, k]` forecasts step `issued[issue] + k`.
+    """
+
+    stations: tuple[str, ...]
+    parameters: tuple[Parameter, ...]
+    issued: NDArray[np.int64]
+    values: NDArray[np.float32]
+
+    def cut(self, origin: int) -> "Outlook":
+        count = int(np.searchsorted(self.issued, origin, side="right"))
+        return replace(self, issued=self.issued[:count], values=self.values[:count])
+
+
+@dataclass(frozen=True)
+class History:
+    """Arrays of (station, parameter, step). Column 0 is grid step `first`; the origin follows the last column.
+
+    `values` is NaN where nothing was accepted: gaps are filled per window, as they could have been then.
+    `known` is the earliest origin, in columns, at which a value could be used: `column + 1` for a prompt
+    sensor, later for a delayed source or a daily total. `measured` is false where a value is only a share
+    of a longer reading; such a value is an input but never a label.
+    """
+
+    grid: Grid
+    first: int
+    stations: tuple[str, ...]
+    parameters: tuple[Parameter, ...]
+    values: NDArray[np.float32]
+    known: NDArray[np.int32]
+    measured: NDArray[np.bool_]
+    max_gap: int
+    outlooks: tuple[Outlook, ...] = ()
+
+    @property
+    def length(self) -> int:
+        return self.values.shape[2]
+
+    @property
+    def origin(self) -> int:
+        """The grid step that the forecast starts with."""
+        return self.first + self.length
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    def labels(self, name: str) -> NDArray[np.float32]:
+        """(station, step): the measured values of one parameter, NaN elsewhere."""
+        at = self.names.index(name)
+        return np.where(self.measured[:, at], self.values[:, at], np.float32("nan"))
+
+    def cut(self, length: int) -> "History":
+        """The history as it stood at an earlier origin."""
+        known = self.known[..., :length]
+        visible = known <= length
+        return replace(
+            self,
+            values=np.where(visible, self.values[..., :length], np.float32("nan")),
+            known=known,
+            measured=self.measured[..., :length] & visible,
+            outlooks=tuple(outlook.cut(self.first + length) for outlook in self.outlooks),
+        )
+
+    def select(self, parameters: Sequence[Parameter]) -> "History":
+        """These parameters in this order; one that the history lacks is all missing."""
+        present = np.array([parameter.name in self.names for parameter in parameters])[:, None]
+        rows = [self.names.index(p.name) if p.name in self.names else 0 for p in parameters]
+        return replace(
+            self,
+            parameters=tuple(parameters),
+            values=np.where(present, self.values[:, rows], np.float32("nan")),
+            known=self.known[:, rows],
+            measured=self.measured[:, rows] & present,
+        )
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A history with what else is known of each step, in arrays of the same shape.
+
+    `flag` is the worst QARTOD flag among the accepted readings (1 pass, 3 suspect); with none accepted it
+    is 4 if some were withheld and 9 otherwise. `reason` indexes `reasons`.
+    """
+
+    history: History
+    kinds: tuple[str, ...]
+    low: NDArray[np.float32]
+    high: NDArray[np.float32]
+    count: NDArray[np.int32]
+    flag: NDArray[np.int8]
+    reason: NDArray[np.int16]
+    reasons: tuple[str, ...]

@@ -1,0 +1,43 @@
+"""What models hand back besides forecasts: their saved state, their trials and what they learned."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+@dataclass
+class State:
+    """What a model keeps between runs, as data: JSON-ready `notes` and named `arrays`."""
+
+    notes: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One search candidate. A lower `score` is better; `effort` is the share of a full evaluation it got."""
+
+    optimiser: str
+    generation: int
+    parameters: dict[str, Any]
+    score: float
+    status: str  # complete, stopped, cached or failed
+    effort: float = 1.0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a model learned: `Finding("feature_rank", "do", 2)`, `Finding("setting", "wavelet", text="db2")`."""
+
+    topic: str
+    name: str
+    value: float | None = None
+    text: str | None = None
+
+
+def seed_of(*parts: object) -> int:
+    """A seed that depends on its parts alone, such as target, model and origin."""
+    return zlib.crc32("|".join(map(str, parts)).encode())
