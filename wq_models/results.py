@@ -30,7 +30,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a model learned: `Finding("feature_rank", "do", 2)`, `Finding("setting", "wavelet", text="db2")`."""
+    """One thing that a model learned, such as `Finding("feature_rank", "do", 2)`."""
 
     topic: str
     name: str

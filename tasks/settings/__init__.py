@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -34,9 +35,10 @@ class Settings(Table):
         """The standard parameters and the declared ones. Declaring a standard one changes only the keys given."""
         glossary = dict(PARAMETERS)
         for name, declared in self.parameters.items():
-            standard = vars(PARAMETERS.get(name, Parameter(name, "")))
             given = declared.model_dump(exclude_unset=True)
-            glossary[name] = Parameter(**standard | ({"high_at": {}} if "high" in given else {}) | given)
+            if "high" in given:
+                given["high_at"] = {}
+            glossary[name] = replace(PARAMETERS.get(name, Parameter(name, "")), **given)
         return glossary
 
     def grid(self, group: Group) -> Grid:
