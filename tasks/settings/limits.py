@@ -4,4 +4,4 @@ from wqcast.tasks.settings.base import Table
 
 
 class LimitSetting(Table):
-    pass
+    preset: str | None = None
