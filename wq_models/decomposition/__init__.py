@@ -1,0 +1,6 @@
+"""Decompositions of a series into components. Heavy libraries load on first use."""
+
+from wq_models.decomposition.variational import envelope_entropy, vmd, vmd_windows
+from wq_models.decomposition.wavelets import modwt, modwt_boundary
+
+__all__ = ["envelope_entropy", "modwt", "modwt_boundary", "vmd", "vmd_windows"]

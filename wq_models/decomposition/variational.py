@@ -1,0 +1,77 @@
+"""Variational mode decomposition (Dragomiretskiy and Zosso 2014), without the dual ascent: τ = 0.
+
+Every sample of a mode depends on the whole input, so a forecast may only decompose a window that ends at its origin.
+The modes leave noise out and do not sum to the signal; `signal - modes.sum(axis=-2)` is the remainder.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wq_models.decomposition.checks import check_signals
+
+TOL = 1e-7
+MAX_SWEEPS = 499  # as in the authors' code
+CHUNK_SAMPLES = 2**15  # windows go through in chunks that stay in the CPU's cache
+
+
+def vmd(
+    signal: ArrayLike, modes: int = 5, alpha: float = 2100, *, tol: float = TOL, max_sweeps: int = MAX_SWEEPS
+) -> NDArray[np.float64]:
+    """The modes of a signal of any length, a row each, lowest centre frequency first.
+
+    A larger `alpha` gives narrower modes; the defaults are those of the PSO-VMD-LSTM paper. `tol` bounds the last
+    sweep's change relative to the signal's variance, so the units do not matter.
+    """
+    values = np.asarray(signal, dtype=np.float64)
+    check_signals(values, 1, modes)
+    return _decompose(values[None], modes, alpha, tol * values.var(), max_sweeps)[0]
+
+
+def vmd_windows(
+    windows: ArrayLike, modes: int, alpha: float, tol: float = TOL, max_sweeps: int = MAX_SWEEPS
+) -> NDArray[np.float32]:
+    """The modes `[n, modes, N]` of each of `windows[n, N]`, in its own units, lowest centre frequency first.
+
+    Each window is standardised and decomposed on its own, and its mean goes to its first mode.
+    """
+    values = np.asarray(windows)
+    check_signals(values, 2, modes)
+    count, length = values.shape
+    result = np.empty((count, modes, length), np.float32)
+    step = max(CHUNK_SAMPLES // length, 1)
+    for first in range(0, count, step):
+        # In double precision a constant window centres to exactly zero and no square overflows.
+        chunk = np.ascontiguousarray(values[first : first + step], dtype=np.float64)
+        mean, deviation = chunk.mean(axis=1, keepdims=True), chunk.std(axis=1, keepdims=True)
+        standard = ((chunk - mean) / np.where(deviation > 0, deviation, 1)).astype(np.float32)
+        parts = result[first : first + step]
+        np.multiply(_decompose(standard, modes, alpha, tol, max_sweeps), deviation[:, None].astype(np.float32), parts)
+        parts[:, 0] += mean.astype(np.float32)
+    return result
+
+
+def _decompose(signals: NDArray[Any], modes: int, alpha: float, tol: float, max_sweeps: int) -> NDArray[Any]:
+    from scipy.fft import dct, idct
+
+    from wq_models.decomposition.sweeps import sweep_spectra
+
+    if not 0 < alpha < np.inf or max_sweeps < 1:
+        raise ValueError(f"VMD needs a positive alpha and max_sweeps, not {alpha} and {max_sweeps}")
+    parts = np.empty((len(signals), modes, signals.shape[1]), signals.dtype)
+    sweep_spectra(dct(signals), float(alpha), float(tol), int(max_sweeps), parts)
+    return idct(parts, overwrite_x=True)
+
+
+def envelope_entropy(modes: ArrayLike) -> NDArray[Any]:
+    """The least Shannon entropy, in nats, among the Hilbert envelopes of `modes[..., K, N]`.
+
+    A mode that is zero throughout counts as flat, the highest entropy, so a search cannot win by emptying one.
+    """
+    from scipy.signal import hilbert
+    from scipy.special import entr
+
+    envelope = np.abs(hilbert(np.asarray(modes)))
+    envelope += ~envelope.any(axis=-1, keepdims=True)
+    return entr(envelope / envelope.sum(axis=-1, keepdims=True)).sum(axis=-1).min(axis=-1)
