@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wq_models.decomposition.checks import check_signals
+from wq_models.decomposition.signals import check_signals, split_windows
 
 TOL = 1e-7
 MAX_SWEEPS = 499  # as in the authors' code
-CHUNK_SAMPLES = 2**15  # windows go through in chunks that stay in the CPU's cache
 
 
 def vmd(
@@ -36,20 +35,9 @@ def vmd_windows(
 
     Each window is standardised and decomposed on its own, and its mean goes to its first mode.
     """
-    values = np.asarray(windows)
-    check_signals(values, 2, modes)
-    count, length = values.shape
-    result = np.empty((count, modes, length), np.float32)
-    step = max(CHUNK_SAMPLES // length, 1)
-    for first in range(0, count, step):
-        # In double precision a constant window centres to exactly zero and no square overflows.
-        chunk = np.ascontiguousarray(values[first : first + step], dtype=np.float64)
-        mean, deviation = chunk.mean(axis=1, keepdims=True), chunk.std(axis=1, keepdims=True)
-        standard = ((chunk - mean) / np.where(deviation > 0, deviation, 1)).astype(np.float32)
-        parts = result[first : first + step]
-        np.multiply(_decompose(standard, modes, alpha, tol, max_sweeps), deviation[:, None].astype(np.float32), parts)
-        parts[:, 0] += mean.astype(np.float32)
-    return result
+    return split_windows(
+        windows, modes, lambda rows: _decompose(rows.astype(np.float32), modes, alpha, tol, max_sweeps)
+    )
 
 
 def _decompose(signals: NDArray[Any], modes: int, alpha: float, tol: float, max_sweeps: int) -> NDArray[Any]:

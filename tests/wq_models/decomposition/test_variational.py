@@ -21,8 +21,10 @@ def test_agrees_with_vmdpy_in_modes_and_sweeps(length, modes, alpha):
     signal = walks(1, length)[0].astype(float)
     signal /= signal.std()
     expected, _, centres = VMD(signal, alpha, 0, modes, 0, 1, 1e-7)
-    # vmdpy fills the Nyquist bin, which is zero for a mirrored signal, from its neighbour: an error of order 1/N.
-    np.testing.assert_allclose(vmd(signal, modes, alpha), expected[centres[-1].argsort()], atol=1 / length)
+    difference = vmd(signal, modes, alpha) - expected[centres[-1].argsort()]
+    assert np.abs(difference).max() < 0.01
+    # vmdpy copies a neighbour into the Nyquist bin, which is zero for a mirrored signal. Adjacent samples cancel that.
+    assert np.abs(difference[:, 1:] + difference[:, :-1]).max() < 1e-4
     assert sweep_spectra(dct(signal[None]), float(alpha), 1e-7, 499, np.empty((1, modes, length))) == len(centres)
 
 
