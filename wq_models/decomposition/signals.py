@@ -15,7 +15,7 @@ def check_signals(values: NDArray[Any], dimensions: int, modes: int) -> None:
         raise ValueError(f"Expected a {dimensions}-D array with samples along its last axis, not shape {values.shape}")
     if modes < 1:
         raise ValueError(f"modes must be at least 1, not {modes}")
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than all() on a short signal
         where = np.argwhere(~np.isfinite(values))[0].tolist()
         raise ValueError(f"Cannot decompose NaN or infinite values (the first is at {where}); fill the gaps first")
 

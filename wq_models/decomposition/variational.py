@@ -4,6 +4,8 @@ Every sample of a mode depends on the whole input, so a forecast may only decomp
 The modes leave noise out and do not sum to the signal; `signal - modes.sum(axis=-2)` is the remainder.
 """
 
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ def vmd(
     """
     values = np.asarray(signal, dtype=np.float64)
     check_signals(values, 1, modes)
-    return _decompose(values[None], modes, alpha, tol * values.var(), max_sweeps)[0]
+    return _kernel().decompose_one(values, *_settings(modes, alpha, tol, max_sweeps))
 
 
 def vmd_windows(
@@ -35,21 +37,22 @@ def vmd_windows(
 
     Each window is standardised and decomposed on its own, and its mean goes to its first mode.
     """
-    return split_windows(
-        windows, modes, lambda rows: _decompose(rows.astype(np.float32), modes, alpha, tol, max_sweeps)
-    )
+    settings = _settings(modes, alpha, tol, max_sweeps)
+    return split_windows(windows, modes, lambda rows: _kernel().decompose(rows.astype(np.float32), *settings))
 
 
-def _decompose(signals: NDArray[Any], modes: int, alpha: float, tol: float, max_sweeps: int) -> NDArray[Any]:
-    from scipy.fft import dct, idct
+@cache
+def _kernel() -> ModuleType:
+    from wq_models.decomposition import sweeps
 
-    from wq_models.decomposition.sweeps import sweep_spectra
+    return sweeps
 
+
+def _settings(modes: int, alpha: float, tol: float, max_sweeps: int) -> tuple[int, float, float, int]:
+    """The settings, checked and in fixed types so that the kernel is compiled only once."""
     if not 0 < alpha < np.inf or max_sweeps < 1:
         raise ValueError(f"VMD needs a positive alpha and max_sweeps, not {alpha} and {max_sweeps}")
-    parts = np.empty((len(signals), modes, signals.shape[1]), signals.dtype)
-    sweep_spectra(dct(signals), float(alpha), float(tol), int(max_sweeps), parts)
-    return idct(parts, overwrite_x=True)
+    return int(modes), float(alpha), float(tol), int(max_sweeps)
 
 
 def envelope_entropy(modes: ArrayLike) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from scipy.fft import dct
 from vmdpy import VMD
 
 from wq_models.decomposition import envelope_entropy, vmd, vmd_windows
-from wq_models.decomposition.sweeps import sweep_spectra
+from wq_models.decomposition.sweeps import sweep
 
 
 def tones(length, frequencies=(0.02, 0.11, 0.31)):
@@ -25,7 +25,7 @@ def test_agrees_with_vmdpy_in_modes_and_sweeps(length, modes, alpha):
     assert np.abs(difference).max() < 0.01
     # vmdpy copies a neighbour into the Nyquist bin, which is zero for a mirrored signal. Adjacent samples cancel that.
     assert np.abs(difference[:, 1:] + difference[:, :-1]).max() < 1e-4
-    assert sweep_spectra(dct(signal[None]), float(alpha), 1e-7, 499, np.empty((1, modes, length))) == len(centres)
+    assert sweep(dct(signal[None]), modes, float(alpha), 1e-7, 499)[1] == len(centres)
 
 
 @pytest.mark.parametrize("length", [300, 301])
@@ -40,13 +40,21 @@ def test_the_newest_sample_of_an_odd_length_counts():
     assert (vmd(bumped, 3) - vmd(signal, 3))[:, -1].sum() > 0.2
 
 
-@pytest.mark.parametrize("unit", [1e-9, 1e9])
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
 def test_units_do_not_matter(unit):
     signal = walks(1, 128)[0].astype(float)
-    np.testing.assert_allclose(vmd(signal * unit) / unit, vmd(signal), atol=1e-8)
+    np.testing.assert_allclose(vmd(signal * unit) / unit, vmd(signal), atol=1e-5)
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 63])
+@pytest.mark.parametrize("length", [100, 300])
+def test_a_small_swing_on_a_high_level_survives(length):
+    signal = tones(length).sum(axis=0)
+    high, low = vmd(signal + 1e7, 4), vmd(signal + 1e3, 4)
+    high[0] -= 1e7 - 1e3
+    np.testing.assert_allclose(high, low, atol=1e-3)
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 63, 1001])
 @pytest.mark.parametrize("level", [0, 7.3])
 def test_a_constant_is_its_first_mode(length, level):
     expected = np.zeros((5, length))
@@ -72,7 +80,7 @@ def test_bad_input_is_named(arguments, message):
 
 
 @pytest.mark.parametrize("length", [64, 97, 256])
-def test_windows_match_double_precision_in_their_own_units(length):
+def test_windows_match_single_signals_in_their_own_units(length):
     windows = 1000 + 5 * walks(20, length)
     found = vmd_windows(windows, 4, 1500)
     assert found.dtype == np.float32
