@@ -75,7 +75,10 @@ def run_suite(frame: pd.DataFrame, rules: Mapping[str, Rule]) -> dict[str, Outco
     asset = context.data_sources.add_pandas("wqcast").add_dataframe_asset("frame")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame.reset_index(drop=True)})
     suite = gx.ExpectationSuite("wqcast", [_build(name, rule) for name, rule in rules.items()])
-    results = batch.validate(suite, result_format=_RESULT_FORMAT).results
+    try:
+        results = batch.validate(suite, result_format=_RESULT_FORMAT).results
+    except gx.exceptions.GreatExpectationsError as error:
+        raise BrokenRuleError(str(error)) from error
     # Results come back in another order.
     by_name = {result.expectation_config.meta["name"]: result for result in results if result.expectation_config}
     return {name: _outcome(by_name[name]) for name in rules}

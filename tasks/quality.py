@@ -93,7 +93,8 @@ def _allowed_age(table: pd.DataFrame, batch: Batch) -> np.ndarray:
         as_target = np.fmin(as_target, np.where(inside, stale_after(group, table["cadence"], table["delay"]), np.inf))
         default = group.model_copy(update={"stale_after": None})
         otherwise = np.fmin(otherwise, stale_after(default, table["cadence"], table["delay"]))
-    return np.where(np.isfinite(as_target), as_target, otherwise)
+    np.copyto(as_target, otherwise, where=np.isinf(as_target))
+    return as_target
 
 
 def _spoken(seconds: float) -> str:

@@ -123,7 +123,7 @@ def _rests_naturally(value: float, earlier: Floats, parameter: Parameter) -> boo
         return value >= 99
     if parameter.name == "water_temp":
         return value <= 1
-    return parameter.skewed and np.count_nonzero(earlier < value) <= _BELOW_FLOOR * len(earlier)
+    return parameter.skewed and int((earlier < value).sum()) <= _BELOW_FLOOR * len(earlier)
 
 
 def flat_line(times: Floats, values: Floats, parameter: Parameter, limits: Thresholds) -> Evidence:

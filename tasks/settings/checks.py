@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import date, datetime, time, timedelta, timezone
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
@@ -69,7 +70,9 @@ class OwnExpectation(Scope):
     @classmethod
     def _known_type(cls, name: str) -> str:
         if name not in expectation_types():
-            raise unknown("expectation", name, expectation_types())
+            # The full list would fill a screen.
+            (nearest,) = get_close_matches(name, expectation_types(), 1, cutoff=0)
+            raise ValueError(f"Great Expectations has no {name!r} (did you mean {nearest!r}?)")
         return name
 
     @property
