@@ -4,7 +4,10 @@ import sys
 
 import typer
 
-from wqcast.tasks.errors import UserError
+from wqcast.deployments.commands.init import init
+from wqcast.deployments.commands.inspect import inspect
+from wqcast.deployments.commands.run import backfill, demo, run
+from wqcast.tasks.errors import RunFailed, UserError
 
 app = typer.Typer(
     help="Nightly probabilistic forecasts of water and air quality.",
@@ -15,14 +18,13 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _commands() -> None:
-    """Nightly probabilistic forecasts of water and air quality."""
+for command in (demo, init, inspect, run, backfill):
+    app.command()(command)
 
 
 def main() -> None:
     try:
         app()
-    except UserError as error:
+    except (UserError, RunFailed) as error:
         print(f"wqcast: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from wqcast.tasks.errors import UserError
 from wqcast.tasks.settings import Settings, load_settings
+from wqcast.tasks.settings.groups import check_models
 
 SETTINGS_FILE = "wqcast.toml"
 
@@ -14,9 +16,18 @@ class Project:
     settings: Settings
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Project":
+    def open(cls, folder: str | Path, models: list[str] | None = None) -> "Project":
+        """`models` stand in for every group's own."""
         folder = Path(folder).resolve()
-        return cls(folder, load_settings(folder / SETTINGS_FILE))
+        settings = load_settings(folder / SETTINGS_FILE)
+        if models:
+            try:
+                chosen = {"models": check_models(models)}
+            except ValueError as error:
+                raise UserError(f"--models: {error}") from None
+            groups = {name: group.model_copy(update=chosen) for name, group in settings.groups.items()}
+            settings = settings.model_copy(update={"groups": groups})
+        return cls(folder, settings)
 
     @property
     def output(self) -> Path:

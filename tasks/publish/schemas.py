@@ -19,13 +19,14 @@ _FORECAST = (
     (f"lead_hours {' '.join(QUANTILES)}", NUMBER),
     ("unit model kind", TEXT),
     ("issued_at", TIME),
+    ("persistence", NUMBER),
 )
 
 SCHEMAS: dict[str, pa.Schema] = {
     "forecasts": _schema(*_FORECAST),
     "members": _schema(*_FORECAST),
     "latest": _schema(*_FORECAST, ("local_time status", TEXT), ("last_time", TIME), ("last_value", NUMBER)),
-    "verified": _schema(*_FORECAST, ("reading persistence", NUMBER)),
+    "verified": _schema(*_FORECAST, ("reading", NUMBER)),
     "metrics": _schema(
         _SERIES,
         ("model basis", TEXT),

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from dataclasses import replace
+from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from wq_models.parameters import PARAMETERS, Parameter
-from wq_models.timegrid import Grid, standard_offset
+from wq_models.timegrid import Grid, standard_offset, zone
 from wqcast.tasks.errors import UserError
 from wqcast.tasks.settings.base import Table, ZoneName, unknown
 from wqcast.tasks.settings.checks import Checks
@@ -41,16 +42,20 @@ class Settings(Table):
             glossary[name] = replace(PARAMETERS.get(name, Parameter(name, "")), **given)
         return glossary
 
+    @property
+    def zone(self) -> tzinfo:
+        return zone(self.timezone)
+
     def grid(self, group: Group) -> Grid:
         return Grid(group.step, standard_offset(self.timezone))
 
-    def kind_of(self, station: str) -> str:
-        """A station's own kind, else that of the first group that lists it, else of one open to any station."""
+    def kind_of(self, station: str, group: Group | None = None) -> str:
+        """A station's own kind, else its group's: by default the first that lists it, or is open to any station."""
         if station in self.stations and (kind := self.stations[station].kind):
             return kind
-        listing = [group for group in self.groups.values() if station in group.stations]
-        open_to_any = [group for group in self.groups.values() if not group.stations]
-        return next((group.kind for group in listing + open_to_any), "river")
+        listing = [each for each in self.groups.values() if station in each.stations]
+        open_to_any = [each for each in self.groups.values() if not each.stations]
+        return next((each.kind for each in [group, *listing, *open_to_any] if each), "river")
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -68,6 +73,7 @@ class Settings(Table):
                 raise unknown(f"target in groups.{name}", target, self.glossary)
             for source in set(group.sources) - set(sources):
                 raise unknown(f"source in groups.{name}", source, sources)
+        self.checks.check_against(self.glossary, sources, self.timezone)
         return self
 
 

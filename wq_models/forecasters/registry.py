@@ -1,6 +1,47 @@
-"""Every model by name. Modules are imported on use, so that listing the names costs nothing."""
+"""Every model by name. A model's module is imported on use, so that listing the names costs nothing."""
 
-FORECASTERS: dict[str, str] = {}
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wq_models.forecasters.base import Forecaster
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`prior` is a member's relative weight before it has a record. A `joint` one serves all targets at once."""
+
+    path: str
+    prior: float = 1.0
+    default: bool = False
+    joint: bool = False
+    baseline: bool = False
+
+    def load(self) -> type["Forecaster"]:
+        module, name = self.path.split(":")
+        return getattr(import_module(f"wq_models.forecasters.{module}"), name)
+
+
+FORECASTERS = {
+    "chronos-2": Entry("pretrained:Chronos", prior=8, default=True, joint=True),
+    "pooled-mlp": Entry("pooled_mlp:PooledMlp", prior=8, default=True, joint=True),
+    "lightgbm": Entry("boosting:Boosting", prior=4, default=True, joint=True),
+    "awpso-lstmat": Entry("lstmat:AwpsoLstmat", default=True),
+    "modwt-da-lstm": Entry("dual_attention:ModwtDaLstm", default=True),
+    "pso-vmd-lstm": Entry("mode_lstm:PsoVmdLstm", default=True),
+    "persistence": Entry("baselines:Persistence", prior=0.1, default=True, joint=True, baseline=True),
+    "seasonal-naive": Entry("baselines:SeasonalNaive", prior=0.1, default=True, joint=True, baseline=True),
+    "svr": Entry("svr:Svr"),
+    "lstm": Entry("lstmat:Lstm"),
+    "cnn-lstm": Entry("lstmat:CnnLstm"),
+    "cnn-gru": Entry("lstmat:CnnGru"),
+    "lstmat": Entry("lstmat:Lstmat"),
+    "awpso-cnn-lstm": Entry("lstmat:AwpsoCnnLstm"),
+    "da-lstm": Entry("dual_attention:DaLstm"),
+    "emd-lstm": Entry("mode_lstm:EmdLstm"),
+    "eemd-lstm": Entry("mode_lstm:EemdLstm"),
+}
 CLASSIFIERS = ("ga-svm", "qpso-svm", "svm", "pso-svm")
 MODEL_NAMES = (*FORECASTERS, *CLASSIFIERS)
-DEFAULT_MODELS = ("ga-svm", "qpso-svm")
+DEFAULT_MODELS = (*(name for name, entry in FORECASTERS.items() if entry.default), "ga-svm", "qpso-svm")

@@ -1,0 +1,148 @@
+"""Planning a backfill: its lineage, its origins, and where it can resume."""
+
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+
+import pandas as pd
+
+from wq_models.timegrid import Duration
+from wqcast.tasks.fingerprint import fingerprint
+from wqcast.tasks.inputs import Inputs
+from wqcast.tasks.interpolate import steps_fingerprint
+from wqcast.tasks.lineage import Checkpoint, Lineage
+from wqcast.tasks.origin import BACKFILL, ISSUED, Origin
+from wqcast.tasks.project import Project
+from wqcast.tasks.publish.results import Tables, publish_origin
+from wqcast.tasks.publish.scores import SCORED, scores_by
+from wqcast.tasks.publish.tables import Output, file_name
+from wqcast.tasks.publish.verified import publish_metrics, verify
+from wqcast.tasks.runs import Run
+from wqcast.tasks.series import survey
+from wqcast.tasks.times import moments, parse_duration, stamp
+
+KEEP_EVERY = 16  # origins between the checkpoints that a correction can resume from
+
+
+@dataclass(frozen=True)
+class Request:
+    moments: list[pd.Timestamp]
+    every: Duration
+    retrain_every: Duration | None = None
+    as_known: bool = False
+    overwrite: bool = False
+
+    @classmethod
+    def parse(
+        cls, project: Project, start: str, end: str, every: str, retrain_every: str | None, *switches: bool
+    ) -> "Request":
+        spacing = parse_duration(every, "--every")
+        retraining = parse_duration(retrain_every, "--retrain-every") if retrain_every else None
+        times = moments(start, end, spacing, project.settings.timezone, pd.Timestamp.now("UTC"))
+        return cls(times, spacing, retraining, *switches)
+
+
+class Plan:
+    """One group's part of a backfill. Run times that fall in the same step make one origin."""
+
+    def __init__(self, project: Project, name: str, request: Request, inputs: Inputs) -> None:
+        self.project, self.name, self.request, self._inputs = project, name, request, inputs
+        self._output = Output(project)
+        settings, self.group = project.settings, project.settings.groups[name]
+        grid = settings.grid(self.group)
+        by_origin = {int(grid.start(grid.index(int(m.timestamp())))): m for m in reversed(request.moments)}
+        self.times = sorted(by_origin)
+        self.moments = [by_origin[time] for time in self.times]
+        spacing = (request.moments[0], request.every, request.retrain_every, request.as_known)
+        retired = sorted(station for station, each in settings.stations.items() if each.retired)
+        made_by = (self.group.model_dump_json(), settings.training.model_dump_json(), retired, version("wqcast"))
+        self.identity = f"backfill-{fingerprint(name, grid, *spacing, *made_by)}"
+        self.lineage = Lineage(project, self.identity, name)
+
+    def retrains(self, at: int) -> bool:
+        if self.request.retrain_every is None or not at:
+            return True
+        # Half a step of slack, because months differ in length.
+        elapsed = [self.times[k] - self.times[0] + self.group.step.seconds // 2 for k in (at - 1, at)]
+        return elapsed[0] // self.request.retrain_every.seconds < elapsed[1] // self.request.retrain_every.seconds
+
+    def origin(self, at: int, parent: Checkpoint) -> tuple[Origin, str]:
+        """An origin, and the fingerprint of every input up to and including its own."""
+        moment = self.moments[at]
+        inputs = Inputs(self.project, moment, known_by=moment) if self.request.as_known else self._inputs
+        steps = inputs.timeline(self.name).at(moment)
+        series = survey(steps.history, self.project.settings, self.group)
+        origin = Origin(self.project, self.name, self.group, steps, series, parent, BACKFILL, self.retrains(at))
+        return origin, fingerprint(parent.chain or self.identity, steps_fingerprint(steps))
+
+    def resume(self, run: Run) -> tuple[int, Checkpoint]:
+        """The first origin to work on, and the checkpoint before it."""
+        chains = [""]
+        for at in range(len(self.times)):
+            origin, chain = self.origin(at, Checkpoint(chain=chains[-1]))
+            if origin.series.fresh.any() and not self._settled(at, chain):
+                break
+            chains.append(chain)
+        first, checkpoint = self._last_sound(chains, run)
+        if first:
+            run.summary.append(f"{self.name}: skipped {first} of {len(self.times)} origins, which are up to date.")
+        return first, checkpoint
+
+    def _last_sound(self, chains: list[str], run: Run) -> tuple[int, Checkpoint]:
+        if len(chains) > len(self.times):
+            return len(self.times), Checkpoint(chain=chains[-1])
+        saved = set(self.lineage.times())
+        for at in range(len(chains) - 1, 0, -1):
+            checkpoint = self.lineage.load(self.times[at - 1], run.notices) if self.times[at - 1] in saved else None
+            if checkpoint and checkpoint.chain == chains[at]:
+                return at, checkpoint
+        return 0, Checkpoint()
+
+    def _about(self, at: int) -> dict[str, str]:
+        return self._output.metadata("forecasts", file_name(self.name, stamp(self.times[at])))
+
+    def _settled(self, at: int, chain: str) -> bool:
+        """Whether this origin's forecast is there from these very inputs, or is an issued one that stays."""
+        about = self._about(at)
+        return about.get("chain") == chain or (about.get("kind") == ISSUED and not self.request.overwrite)
+
+    def publish(self, at: int, origin: Origin, tables: Tables, checkpoint: Checkpoint, flawed: bool) -> None:
+        """An origin at which a model failed is published without its fingerprint, so that it is tried again."""
+        self.lineage.save(self.times[at], checkpoint)
+        if flawed or not self._settled(at, checkpoint.chain):
+            publish_origin(origin, tables, "" if flawed else checkpoint.chain, self.request.overwrite)
+        self.lineage.keep({*self.times[:at:KEEP_EVERY], *self.times[max(0, at - 1) : at + 1]})
+
+    def covered(self) -> int:
+        return sum(bool(self._about(at)) for at in range(len(self.times)))
+
+    def review(self, run: Run) -> None:
+        """Verify and score the backfill on all the readings there are now, and sum it up."""
+        verify(self.project, self.name, partial(self._inputs.timeline, self.name), run.started_at)
+        span = stamp(self.times[0]), stamp(self.times[-1])
+        publish_metrics(self.project, self.name, self._inputs.timeline(self.name), BACKFILL, span, run.started_at)
+        kinds = [self._about(at).get("kind") for at in range(len(self.times))]
+        left = (
+            (kinds.count(None), "had no series fresh enough to forecast"),
+            (kinds.count(ISSUED), "keep the forecast that a run issued; --overwrite replaces it"),
+        )
+        run.note(self.name, [], [f"{count} of {len(kinds)} origins {why}." for count, why in left if count])
+        run.summary += self._skill_by_year()
+        if "chronos-2" in self.group.models:
+            run.note(self.name, [], ["chronos-2 is pretrained, and may have seen these years if the data is public."])
+
+    def _skill_by_year(self) -> list[str]:
+        """A line per year and target: the stations' median skill over persistence, and the 90% band's coverage."""
+        output, lines = self._output, []
+        times = pd.Series([stamp(time) for time in self.times])
+        for year, own in times.groupby(times.dt.tz_convert(self.project.settings.zone).dt.year):
+            paths = [output.folder / "verified" / file_name(self.name, as_of) for as_of in own]
+            scores = scores_by(output.read(paths, [*SCORED, "reading"]), ["parameter", "station"])
+            for target, rows in scores.groupby("parameter", observed=True) if len(scores) else ():
+                coverage = (rows.coverage * rows.n).sum() / rows.n.sum()
+                skill = f"{rows.skill.median():+.0%}" if rows.skill.notna().any() else "unknown"
+                lines.append(
+                    f"{self.name} {year} {target}: skill over persistence {skill}, "
+                    f"90% band held {coverage:.0%} of {rows.n.sum():,} readings"
+                )
+        return lines

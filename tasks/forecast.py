@@ -1,0 +1,88 @@
+"""From the members' results to the one forecast to act on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wq_models.ensemble import Combined, combine
+from wq_models.history import LEVELS
+from wq_models.member import MemberJob, MemberResult
+from wq_models.record import Key, Record
+from wq_models.results import State
+from wq_models.windows import Anchors, Floats
+from wqcast.tasks.origin import RECORD, Origin
+from wqcast.tasks.series import listing, too_short
+from wqcast.tasks.train import FALLBACK, member_states
+
+ENSEMBLE = "ensemble"
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Arrays have a row for each station of the origin's history, NaN for a series that is not forecast.
+
+    `labels[target]` names what made each station's published forecast: the ensemble, or a lone member.
+    """
+
+    published: dict[str, Combined]
+    labels: dict[str, NDArray[np.object_]]
+    members: dict[Key, Floats]
+    hindcast: Record
+    results: list[MemberResult]
+    states: dict[str, State]
+    problems: list[str]
+    notices: list[str]
+
+
+def make_forecast(origin: Origin, jobs: list[MemberJob], results: list[MemberResult]) -> Forecast:
+    history, group = origin.history, origin.group
+    members: dict[Key, Floats] = {}
+    hindcast = Record()
+    for job, result in zip(jobs, results, strict=True):
+        keys = [(target, job.brief.model) for target in job.brief.targets]
+        for column, key in enumerate(keys if result.forecast is not None else ()):
+            assert result.forecast is not None
+            members[key] = np.full((len(history.stations), group.leads, len(LEVELS)), np.nan, np.float32)
+            members[key][job.stations] = result.forecast[:, column]
+            members[key][~origin.series.fresh[:, group.targets.index(key[0])]] = np.nan
+        if job.hindcast and result.hindcast is not None:
+            found = dict(zip(keys, result.hindcast.swapaxes(0, 1), strict=True))
+            hindcast = hindcast.merge(Record.of(history, job.hindcast, found))
+    record = origin.record.merge(hindcast)
+
+    published, labels = {}, {}
+    for target in group.targets:
+        if (target, FALLBACK) not in members:
+            raise RuntimeError(f"no model could forecast {target}: {[r.failure for r in results if r.failure]}")
+        published[target], labels[target] = _publishable(origin, target, members, record)
+
+    today = Anchors.at_origin(history, origin.stations)
+    record = record.merge(Record.of(history, today, {key: q[origin.stations] for key, q in members.items()}))
+    saved = record.thinned(history.origin, group.leads).to_state()
+    states = member_states(origin, jobs, results) | {RECORD: State(saved.notes | {"shape": origin.shape}, saved.arrays)}
+
+    problems = [f"{job.label} failed: {r.failure}." for job, r in zip(jobs, results, strict=True) if r.failure]
+    untrained = list(dict.fromkeys(r.brief.model for r in results if r.forecast is None and not r.failure))
+    notices = too_short(origin.series)
+    if untrained and (origin.series.status == "ok").any():
+        notices.append(f"the history is too short to train {listing(untrained)}; other models are used.")
+    chosen = {key: quantiles for key, quantiles in members.items() if key[1] in group.models}
+    return Forecast(published, labels, chosen, hindcast, results, states, problems, notices)
+
+
+def _publishable(
+    origin: Origin, target: str, members: dict[Key, Floats], record: Record
+) -> tuple[Combined, NDArray[np.object_]]:
+    """The chosen members combined; persistence for a series that none of them could forecast."""
+    history, fallback = origin.history, members[target, FALLBACK]
+    chosen = {model: members[target, model] for model in origin.group.models if (target, model) in members}
+    chosen = chosen or {FALLBACK: fallback}
+    combined = combine(history, target, chosen, record)
+    present = np.stack([np.isfinite(quantiles[:, 0, 0]) for quantiles in chosen.values()])
+    lone = np.array(list(chosen), object)[present.argmax(axis=0)]
+    labels = np.where(present.sum(axis=0) > 1, ENSEMBLE, np.where(present.any(axis=0), lone, FALLBACK))
+    quantiles = np.where(present.any(axis=0)[:, None, None], combined.quantiles, fallback)
+    parameter = history.parameters[history.names.index(target)]
+    low, high = np.array([parameter.bounds(kind) for kind in origin.steps.kinds], np.float32).T[..., None, None]
+    return replace(combined, quantiles=quantiles.clip(low, high)), labels

@@ -1,0 +1,78 @@
+"""Publishing one origin's results. A result has one owner: an issued forecast wins over a backfill."""
+
+import time
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from wqcast.tasks.forecast import Forecast
+from wqcast.tasks.origin import BACKFILL, ISSUED, Origin
+from wqcast.tasks.project import Project
+from wqcast.tasks.publish import rows
+from wqcast.tasks.publish.scores import validation_rows
+from wqcast.tasks.publish.tables import Output, file_name
+from wqcast.tasks.storage import sweep_staging
+
+
+@dataclass(frozen=True)
+class Tables:
+    """One origin's rows by table; its `metrics` by the name that sets their file apart."""
+
+    rows: dict[str, pd.DataFrame]
+    metrics: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def tabulate(origin: Origin, forecast: Forecast) -> Tables:
+    reports = [(r.brief.model, r.brief.targets[0] if len(r.brief.targets) == 1 else None, r) for r in forecast.results]
+    return Tables(
+        {
+            "members": rows.member_rows(origin, forecast),
+            "weights": rows.weight_rows(forecast),
+            "trials": rows.joined(rows.trial_rows(model, target, r.trials) for model, target, r in reports),
+            "learned": rows.joined(rows.finding_rows(model, target, r.findings) for model, target, r in reports),
+            "forecasts": rows.forecast_rows(origin, forecast),
+        },
+        {"validation": validation_rows(origin, forecast)},
+    )
+
+
+def publish_origin(origin: Origin, tables: Tables, chain: str = "", overwrite: bool = False) -> bool:
+    """False if an issued forecast already holds this origin, and stays."""
+    output, name = Output(origin.project), file_name(origin.name, origin.as_of)
+    common = {"group": origin.name, "as_of": origin.as_of, "kind": origin.kind, "issued_at": pd.Timestamp.now("UTC")}
+    grid = origin.history.grid
+    about = {"kind": origin.kind, "chain": chain, "step": str(grid.step), "offset": str(grid.offset)}
+    about |= {"origin": str(origin.history.origin), "leads": str(origin.group.leads), "written": str(time.time_ns())}
+    with output.lock():
+        if origin.kind == BACKFILL and not overwrite and output.metadata("forecasts", name).get("kind") == ISSUED:
+            return False
+        for part, scores in tables.metrics.items():
+            output.write("metrics", file_name(origin.name, origin.as_of, part), scores, **common)
+        # The forecast goes last: a backfill takes it as the sign that the origin is done.
+        for table, found in sorted(tables.rows.items(), key=lambda item: item[0] == "forecasts"):
+            output.write(table, name, found, about if table == "forecasts" else None, **common)
+    return True
+
+
+def publish_current(origin: Origin, forecasts: pd.DataFrame, components: pd.DataFrame) -> None:
+    """The tables that describe only the present."""
+    output = Output(origin.project)
+    common = {"group": origin.name, "as_of": origin.as_of, "kind": ISSUED, "issued_at": pd.Timestamp.now("UTC")}
+    with output.lock():
+        output.write("components", f"{origin.name}.parquet", components, **common)
+        output.write("latest", f"{origin.name}.parquet", rows.latest_rows(origin, forecasts), **common)
+
+
+def tidy(project: Project) -> None:
+    """Apply retention, and drop what describes the present of a group that no longer exists."""
+    output, operations = Output(project), project.settings.operations
+    with output.lock():
+        for table, kept in (("members", operations.keep_members), ("trials", operations.keep_trials)):
+            for path in output.files(table):
+                if path.stat().st_mtime < time.time() - kept.seconds:
+                    output.remove(path)
+        for path in output.files("latest") + output.files("components"):
+            if path.stem not in project.settings.groups:
+                output.remove(path)
+    sweep_staging(project.output)
+    sweep_staging(project.state)

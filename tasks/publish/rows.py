@@ -1,0 +1,122 @@
+"""Forecasts, and what the models report, as rows of the published tables."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from wq_models.history import QUANTILES, History
+from wq_models.results import Finding, Trial
+from wq_models.windows import Anchors, Floats
+from wqcast.tasks.forecast import Forecast
+from wqcast.tasks.origin import Origin
+from wqcast.tasks.series import RETIRED, UNMEASURED, silent_stations
+from wqcast.tasks.times import stamps
+
+
+def decimal(values: ArrayLike) -> NDArray[np.float64]:
+    """Single-precision values at the seven digits they hold, so that 7.1 does not turn into 7.0999999."""
+    wide = np.asarray(values, np.float64)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = 10.0 ** np.nan_to_num(6 - np.floor(np.log10(np.abs(wide))), posinf=0).clip(0, 22)
+    return np.rint(wide * scale) / scale
+
+
+def joined(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    filled = [part for part in parts if len(part)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
+
+
+def quantile_rows(
+    history: History, target: str, anchors: Anchors, quantiles: Floats, model: ArrayLike, persistence: ArrayLike
+) -> pd.DataFrame:
+    """A row per anchor and lead, for the anchors that have a forecast."""
+    anchor, lead = np.nonzero(np.isfinite(quantiles[..., 0]))
+    origin = history.first + anchors.origins[anchor]
+    as_of, start, end = (history.grid.start(step) for step in (origin, origin + lead, origin + lead + 1))
+    columns = {
+        "station": pd.Categorical.from_codes(anchors.stations[anchor], pd.Index(history.stations)),
+        "parameter": target,
+        "as_of": stamps(as_of),
+        "time": stamps(start),
+        "time_end": stamps(end),
+        "lead_hours": (start - as_of) / 3600,
+        **dict(zip(QUANTILES, decimal(quantiles[anchor, lead]).T, strict=True)),
+        "unit": history.parameters[history.names.index(target)].unit,
+        "model": model if isinstance(model, str) else np.asarray(model)[anchor],
+        "persistence": decimal(persistence)[anchor],
+    }
+    return pd.DataFrame(columns)
+
+
+def _at_origin(origin: Origin, target: str, quantiles: Floats, model: ArrayLike) -> pd.DataFrame:
+    anchors = Anchors.at_origin(origin.history, np.arange(len(quantiles)))
+    last = origin.series.last_value[:, origin.group.targets.index(target)]
+    return quantile_rows(origin.history, target, anchors, quantiles, model, last)
+
+
+def forecast_rows(origin: Origin, forecast: Forecast) -> pd.DataFrame:
+    return joined(_at_origin(origin, t, each.quantiles, forecast.labels[t]) for t, each in forecast.published.items())
+
+
+def member_rows(origin: Origin, forecast: Forecast) -> pd.DataFrame:
+    return joined(_at_origin(origin, t, quantiles, model) for (t, model), quantiles in forecast.members.items())
+
+
+def weight_rows(forecast: Forecast) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"parameter": target, "model": model, "weight": weight, "n": int(np.isfinite(combined.truth).sum())}
+        for target, combined in forecast.published.items()
+        for model, weight in combined.weights.items()
+    )
+
+
+def trial_rows(model: str, parameter: str | None, trials: list[Trial]) -> pd.DataFrame:
+    return pd.DataFrame(
+        asdict(trial)
+        | {"model": model, "parameter": parameter, "trial": at, "parameters": json.dumps(trial.parameters)}
+        for at, trial in enumerate(trials)
+    )
+
+
+def finding_rows(model: str, parameter: str | None, findings: list[Finding]) -> pd.DataFrame:
+    return pd.DataFrame(asdict(finding) | {"model": model, "parameter": parameter} for finding in findings)
+
+
+def latest_rows(origin: Origin, forecasts: pd.DataFrame) -> pd.DataFrame:
+    """Every configured series at every step of the horizon; one that is not forecast has no quantiles."""
+    series, history, settings = origin.series, origin.history, origin.project.settings
+    station, target = np.indices(series.status.shape).reshape(2, -1)
+    known = pd.DataFrame(
+        {
+            "station": np.array(series.stations, str)[station],
+            "parameter": np.array(series.targets)[target],
+            "status": series.status.ravel(),
+            "last_time": stamps(series.last_time).where(np.isfinite(series.last_value.ravel())),
+            "last_value": decimal(series.last_value.ravel()),
+        }
+    )
+    silent = [
+        (name, each, UNMEASURED) for name in silent_stations(series, settings, origin.group) for each in series.targets
+    ]
+    listed = joined([known[known.status != RETIRED], pd.DataFrame(silent, columns=known.columns[:3])])
+    if listed.empty:
+        return listed
+    starts = history.grid.start(history.origin + np.arange(origin.group.leads + 1))
+    times = stamps(starts[:-1])
+    steps = pd.DataFrame(
+        {
+            "time": times,
+            "time_end": stamps(starts[1:]),
+            "lead_hours": (starts[:-1] - starts[0]) / 3600,
+            "local_time": [time.isoformat(" ", "minutes") for time in times.tz_convert(settings.zone)],
+        }
+    )
+    rows = listed.assign(unit=[settings.glossary[name].unit for name in listed.parameter]).merge(steps, how="cross")
+    if forecasts.empty:
+        return rows
+    keys = ["station", "parameter", "time"]
+    return rows.merge(forecasts[[*keys, *QUANTILES, "model", "persistence"]].astype({"station": str}), "left", on=keys)

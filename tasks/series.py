@@ -1,0 +1,95 @@
+"""Which of a group's series can be forecast at an origin, and why the others cannot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wq_models.history import History
+from wq_models.windows import MIN_READINGS
+from wqcast.tasks.freshness import stale_after
+from wqcast.tasks.settings import Settings
+from wqcast.tasks.settings.groups import Group
+from wqcast.tasks.times import local, stamp
+
+OK, SHORT, STALE, UNMEASURED, RETIRED = "ok", "short", "stale", "no readings", "retired"
+NAMED = 8  # series named in one message
+
+
+@dataclass(frozen=True)
+class Series:
+    """Arrays of (station, target). `last_time` is the start of the newest step with a reading, in seconds."""
+
+    stations: tuple[str, ...]
+    targets: tuple[str, ...]
+    status: NDArray[np.object_]
+    last_time: NDArray[np.int64]
+    last_value: NDArray[np.float32]
+
+    @property
+    def fresh(self) -> NDArray[np.bool_]:
+        return (self.status == OK) | (self.status == SHORT)
+
+    def newest(self) -> pd.Timestamp | None:
+        times = self.last_time[np.isfinite(self.last_value)]
+        return stamp(times.max()) if times.size else None
+
+
+def survey(history: History, settings: Settings, group: Group) -> Series:
+    columns = [history.names.index(target) for target in group.targets]
+    values = history.values[:, columns]
+    # The columns of each series' newest readings, -1 where it has fewer.
+    recent = np.sort(np.where(np.isfinite(values), np.arange(history.length, dtype=np.int32), -1), axis=2)[..., -20:]
+    last, found = recent[..., -1:].clip(0), (recent >= 0).sum(axis=2)
+    gaps = np.sort(np.where(recent >= 0, np.diff(recent, append=history.length), 0), axis=2)
+    middle = (recent.shape[2] - 1 - found // 2).clip(0)[..., None]
+    step = history.grid.step.seconds
+    cadence = np.where(found > 2, np.take_along_axis(gaps, middle, axis=2)[..., 0], 1) * step
+    delay = (np.take_along_axis(history.known[:, columns], last, axis=2) - last - 1)[..., 0] * step
+    age = (history.length - 1 - last[..., 0]).astype(np.int64) * step
+
+    status = np.full(found.shape, OK, object)
+    status[history.measured[:, columns].sum(axis=2) < MIN_READINGS] = SHORT
+    status[age > stale_after(group, cadence, delay.clip(0))] = STALE
+    status[found == 0] = UNMEASURED
+    status[[name in settings.stations and settings.stations[name].retired for name in history.stations]] = RETIRED
+    last_time = history.grid.start(history.first + last[..., 0].astype(np.int64))
+    return Series(
+        history.stations, tuple(group.targets), status, last_time, np.take_along_axis(values, last, 2)[..., 0]
+    )
+
+
+def silent_stations(series: Series, settings: Settings, group: Group) -> list[str]:
+    """Stations that the group lists, but that have no reading of any of its targets."""
+    retired = {name for name, station in settings.stations.items() if station.retired}
+    return [name for name in group.stations if name not in series.stations and name not in retired]
+
+
+def listing(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
+
+
+def gaps_in_service(series: Series, settings: Settings, group: Group) -> list[str]:
+    """What cannot be forecast although it should be."""
+    stale = [
+        f"{series.stations[s]} {series.targets[t]} (newest {local(stamp(series.last_time[s, t]), settings.timezone)})"
+        for s, t in np.argwhere(series.status == STALE)
+    ]
+    unmeasured = series.status == UNMEASURED
+    lacking = [
+        name for name, none in zip(series.targets, (~np.isfinite(series.last_value)).all(0), strict=True) if none
+    ]
+    lacking += [name for name, none in zip(series.stations, unmeasured.all(axis=1), strict=True) if none]
+    lacking += silent_stations(series, settings, group)
+    return [
+        f"{message}: {listing(names)}."
+        for message, names in (("too stale to forecast", stale), ("no accepted readings", lacking))
+        if names
+    ]
+
+
+def too_short(series: Series) -> list[str]:
+    names = [f"{series.stations[s]} {series.targets[t]}" for s, t in np.argwhere(series.status == SHORT)]
+    message = f"too short to train on (under {MIN_READINGS} steps with readings), so forecast by the baselines"
+    return [f"{message}: {listing(names)}."] if names else []

@@ -1,0 +1,61 @@
+"""The published forecast of one target: members blended by their record, then calibrated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wq_models.calibration import stretch, stretch_factors
+from wq_models.combination import blend, member_weights
+from wq_models.forecasters.registry import FORECASTERS
+from wq_models.history import LEVELS, History
+from wq_models.record import Record
+from wq_models.windows import Anchors, Floats
+
+MEMORY = 40  # horizons over which a verified forecast loses most of its say
+
+
+@dataclass(frozen=True)
+class Combined:
+    """`quantiles[station, lead]` is NaN where no member had a forecast.
+
+    `past[row, lead]` is the same blend at the record's `anchors`, beside the `truth` (NaN where not yet known).
+    """
+
+    quantiles: Floats
+    weights: dict[str, float]
+    anchors: Anchors
+    past: Floats
+    truth: Floats
+
+
+def error_scales(labels: Floats, leads: int) -> NDArray[np.float64]:
+    """Per station, how far its readings usually move within the horizon, so that every station counts alike."""
+    recent = labels[:, -2000:]
+    changes = np.concatenate([np.abs(recent[:, lag:] - recent[:, :-lag]) for lag in (1, leads)], axis=1)
+    size = np.nansum(np.abs(recent), axis=1) / np.maximum(1, np.isfinite(recent).sum(axis=1))
+    known = np.isfinite(changes).sum(axis=1)
+    return np.where(known, np.nansum(changes, axis=1) / np.maximum(1, known), size) + 1e-3 * size + 1e-9
+
+
+def combine(history: History, target: str, members: dict[str, Floats], record: Record) -> Combined:
+    """`members[model]` is (station, lead, quantile)."""
+    forecasts = np.stack(list(members.values()))
+    leads, labels = forecasts.shape[2], history.labels(target)
+    record, anchors = record.within(history)
+    absent = np.full((len(record), leads, len(LEVELS)), np.nan, np.float32)
+    past = np.stack([record.forecasts.get((target, model), absent) for model in members])
+    truth = anchors.ahead(labels, leads)
+
+    recency = np.exp(-(history.length - anchors.origins) / (MEMORY * leads))
+    trust = (np.isfinite(truth) * recency[:, None]).astype(np.float32)
+    # Forecasts that overlap in time, or share an origin, are not independent.
+    _, period = np.unique(anchors.origins // leads, return_inverse=True)
+    evidence = float(np.sum(np.bincount(period, trust.mean(axis=1)) ** 0.7))
+    scaled = (trust / error_scales(labels, leads)[anchors.stations, None]).astype(np.float32)
+
+    weights = member_weights(past, truth, scaled, evidence, np.array([FORECASTERS[m].prior for m in members]))
+    blended = blend(past, weights)
+    factors = stretch_factors(blended, truth, trust, evidence)
+    shares = dict(zip(members, weights.tolist(), strict=True))
+    return Combined(stretch(blend(forecasts, weights), factors), shares, anchors, stretch(blended, factors), truth)

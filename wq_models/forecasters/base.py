@@ -1,0 +1,63 @@
+"""What every forecaster is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wq_models.history import History
+from wq_models.results import Finding, State, Trial, seed_of
+
+
+class TooShort(Exception):
+    """The history is too short for this model. Others take over; nothing has failed."""
+
+
+class Unavailable(Exception):
+    """The model cannot run here. The message says how to supply what it needs, or turn it off."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a model is asked for. `effort` multiplies its training budget."""
+
+    model: str
+    targets: tuple[str, ...]
+    leads: int
+    effort: float = 1.0
+    fitness: str = "pinball"
+    device: str = "auto"
+    pretrained: str = "amazon/chronos-2"
+
+
+class Forecaster(ABC):
+    """A model pooled over a group's stations. Whatever it must remember goes in `state`.
+
+    Every history that it is given ends at an origin, so it cannot see the future.
+    """
+
+    def __init__(self, brief: Brief, state: State | None = None) -> None:
+        self.brief = brief
+        self.state = state or State()
+
+    def seed(self, history: History) -> int:
+        return seed_of(*self.brief.targets, self.brief.model, history.origin)
+
+    def fit(self, history: History) -> list[Trial]:
+        """Search the hyperparameters and train from scratch."""
+        return []
+
+    def update(self, history: History) -> None:  # noqa: B027
+        """Continue from the saved weights."""
+
+    @abstractmethod
+    def predict(self, history: History, stations: NDArray[np.int64]) -> NDArray[np.float32]:
+        """(station, target, lead, quantile) from the history's origin on; NaN for a series it cannot forecast."""
+
+    def findings(self) -> list[Finding]:
+        """What it learned; at least the settings that it chose."""
+        return [
+            Finding("setting", name, text=value) if isinstance(value, str) else Finding("setting", name, value)
+            for name, value in self.state.notes.get("settings", {}).items()
+        ]

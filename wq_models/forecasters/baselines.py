@@ -1,0 +1,49 @@
+"""`persistence` and `seasonal-naive`: a past reading, spread by how wrong that guess has been before."""
+
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wq_models.forecasters.base import Forecaster
+from wq_models.history import LEVELS, MEDIAN, History
+
+CONTEXT = 2048
+MIN_CHANGES = 8
+_NORMAL = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+
+
+class Persistence(Forecaster):
+    def period(self, history: History) -> int:
+        return 1
+
+    def predict(self, history: History, stations: NDArray[np.int64]) -> NDArray[np.float32]:
+        forecast = np.full((len(stations), len(self.brief.targets), self.brief.leads, len(LEVELS)), np.nan, np.float32)
+        for column, target in enumerate(self.brief.targets):
+            at = history.names.index(target)
+            for row, past in enumerate(history.values[stations, at, -CONTEXT:]):
+                if np.isfinite(past).any():
+                    forecast[row, column] = self._series(past, self.period(history), history.parameters[at].skewed)
+        return forecast
+
+    def _series(self, past: NDArray[np.float32], period: int, skewed: bool) -> NDArray[np.float64]:
+        seen = np.flatnonzero(np.isfinite(past))
+        # The newest reading at each phase of the period, or failing that the newest of all.
+        newest = np.full(period, -1)
+        np.maximum.at(newest, seen % period, seen)
+        ahead = len(past) + np.arange(self.brief.leads)
+        source = np.where(newest >= 0, newest, seen[-1])[ahead % period]
+        lags, which = np.unique(np.clip(ahead - source, 1, max(1, (len(past) - seen[0]) // 2)), return_inverse=True)
+        earlier = np.arange(len(past)) - lags[:, None]
+        changes = np.sort(np.where(earlier >= 0, past - past[earlier], np.nan), axis=1)
+        counts = np.isfinite(changes).sum(axis=1, keepdims=True)
+        spread = np.take_along_axis(changes, np.rint((counts - 1).clip(0) * LEVELS).astype(int), axis=1)
+        # With next to no record, be wide: concentrations halve and double, other parameters move by a tenth.
+        guess = _NORMAL * np.abs(past[seen]).mean() * (0.5 if skewed else 0.1)
+        spread = np.where(counts >= MIN_CHANGES, spread - spread[:, [MEDIAN]], guess)
+        return past[source, None] + spread[which]
+
+
+class SeasonalNaive(Persistence):
+    def period(self, history: History) -> int:
+        return history.grid.season

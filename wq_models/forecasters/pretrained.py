@@ -1,0 +1,88 @@
+"""`chronos-2`: a pretrained model, used zero-shot."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from wq_models.features import outlook_ahead, outlook_names
+from wq_models.forecasters.base import Forecaster, Unavailable
+from wq_models.forecasters.training import pick_device
+from wq_models.history import LEVELS, History
+from wq_models.results import Finding
+from wq_models.windows import Anchors, Floats, with_wind_vectors
+
+CONTEXT = 1024
+HUB_PATIENCE = 10  # seconds
+FILES = ["*.json", "*.safetensors"]
+
+
+def _weights_folder(name: str) -> str:
+    """A local folder as it is, else the hub's cache, else a download: only the first use needs the network."""
+    from huggingface_hub import constants, get_session, hf_hub_url, snapshot_download, try_to_load_from_cache
+
+    if Path(name).is_absolute():
+        return name
+    if isinstance(cached := try_to_load_from_cache(name, "model.safetensors"), str):
+        return str(Path(cached).parent)
+    if not constants.HF_HUB_OFFLINE:
+        # The hub's client retries for minutes; a server that is cut off should learn so at once.
+        get_session().head(hf_hub_url(name, "config.json"), timeout=HUB_PATIENCE)
+    return snapshot_download(name, allow_patterns=FILES)
+
+
+@lru_cache(maxsize=1)
+def _load(name: str, device: torch.device) -> Any:
+    """The pipeline, or a text saying why there is none. Either is kept for later origins."""
+    try:
+        folder = _weights_folder(name)
+        if not (Path(folder) / "config.json").is_file():
+            raise FileNotFoundError(f"{folder} has no config.json")
+        from chronos import BaseChronosPipeline
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        pipeline = BaseChronosPipeline.from_pretrained(folder, device_map=device.type)
+    except Exception as error:
+        return (
+            f"the weights of {name} cannot be had ({str(error).strip().partition(chr(10))[0] or type(error).__name__}). "
+            "Copy the model's files to a folder and name it as `pretrained` under [training], "
+            "or leave chronos-2 out of the group's `models`"
+        )
+    capabilities = torch.cpu.get_capabilities()
+    if device.type == "cpu" and (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")):
+        # The encoder is nearly all the work. Its inputs and the quantiles keep their full precision.
+        encoder = pipeline.model.encoder
+        for layer in encoder.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.to(torch.bfloat16)
+        encoder.forward = torch.autocast("cpu", dtype=torch.bfloat16)(encoder.forward)
+    return pipeline
+
+
+class Chronos(Forecaster):
+    def predict(self, history: History, stations: NDArray[np.int64]) -> Floats:
+        loaded = _load(self.brief.pretrained, pick_device(self.brief.device))
+        if isinstance(loaded, str):
+            raise Unavailable(loaded)
+        history, leads = with_wind_vectors(history), self.brief.leads
+        past = history.values[stations, :, -CONTEXT:]
+        columns = [history.names.index(target) for target in self.brief.targets]
+        targets = past[:, columns]
+        inputs: list[dict[str, Any]] = [{"target": rows} for rows in targets]
+        known = [name for name in outlook_names(history) if name in history.names and name not in self.brief.targets]
+        if known:
+            ahead = outlook_ahead(history, Anchors.at_origin(history, stations), known, leads)
+            for row, given in enumerate(inputs):
+                given["past_covariates"] = {name: past[row, history.names.index(name)] for name in known}
+                given["future_covariates"] = dict(zip(known, ahead[row].T, strict=True))
+        found, _ = loaded.predict_quantiles(
+            inputs, prediction_length=leads, quantile_levels=LEVELS.tolist(), batch_size=32
+        )
+        return np.where(np.isfinite(targets).any(axis=2)[..., None, None], torch.stack(found).numpy(), np.nan)
+
+    def findings(self) -> list[Finding]:
+        return [Finding("setting", "pretrained", text=Path(self.brief.pretrained).name)]

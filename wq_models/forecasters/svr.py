@@ -1,0 +1,59 @@
+"""`svr`: support vector regression on the scaled window, the published systems' classical comparator."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVR
+
+from wq_models.forecasters.base import Forecaster, TooShort
+from wq_models.history import LEVELS, MEDIAN, History
+from wq_models.results import Trial
+from wq_models.windows import Anchors, Floats, Windows, channels, context_length, input_names, squash
+
+ROWS = 1200  # a kernel machine's cost grows with the square of its rows
+KNOTS = 8  # leads that get a machine of their own; those between are interpolated
+MIN_WINDOWS = 40
+
+
+class Svr(Forecaster):
+    def fit(self, history: History) -> list[Trial]:
+        self.state.notes = {"inputs": input_names(history, self.brief.targets)}
+        self._refit(history)
+        return []
+
+    def update(self, history: History) -> None:
+        if self.state.notes["trained_to"] < history.origin:
+            self._refit(history)
+
+    def _rows(self, history: History, anchors: Anchors) -> tuple[Windows, Floats]:
+        windows = Windows.cut(channels(history, self.state.notes["inputs"]), anchors, context_length(history))
+        own, others = windows.series[:, 0], windows.series[:, 1:, -max(4, history.grid.season) :]
+        return windows, squash(np.column_stack([own[:, -24:], own.mean(axis=1), others.mean(axis=2)]))
+
+    def _refit(self, history: History) -> None:
+        leads, labels = self.brief.leads, history.labels(self.brief.targets[0])
+        anchors = Anchors.labelled(labels, leads).sample(ROWS, np.random.default_rng(self.seed(history)))
+        windows, rows = self._rows(history, anchors)
+        ahead = windows.scale(anchors.ahead(labels, leads))
+        knots = np.unique(np.geomspace(1, leads, KNOTS).round().astype(int) - 1)
+        knots = knots[np.isfinite(ahead[:, knots]).sum(axis=0) >= MIN_WINDOWS]
+        if not knots.size:
+            raise TooShort
+        gram = rbf_kernel(rows, gamma=0.5 / rows.shape[1])
+        duals, offsets = np.zeros((len(rows), len(knots))), []
+        for at, lead in enumerate(knots):
+            # A shuffled quarter is kept out, to measure the spread of the errors.
+            held, taught = np.split(known := np.flatnonzero(np.isfinite(ahead[:, lead])), [len(known) // 4])
+            machine = SVR(kernel="precomputed").fit(gram[np.ix_(taught, taught)], ahead[taught, lead])
+            duals[taught[machine.support_], at] = machine.dual_coef_[0]
+            spread = np.quantile(ahead[held, lead] - gram[held] @ duals[:, at], LEVELS)
+            offsets.append(spread - spread[MEDIAN] + machine.intercept_[0])
+        mixing = np.stack([np.interp(np.arange(leads), knots, unit) for unit in np.eye(len(knots))])
+        self.state.arrays = {"rows": rows, "duals": duals @ mixing, "offsets": mixing.T @ np.array(offsets)}
+        self.state.notes["trained_to"] = history.origin
+
+    def predict(self, history: History, stations: NDArray[np.int64]) -> Floats:
+        windows, rows = self._rows(history, Anchors.at_origin(history, stations))
+        arrays = self.state.arrays
+        centre = rbf_kernel(rows, arrays["rows"], gamma=0.5 / rows.shape[1]) @ arrays["duals"]
+        return windows.restore(centre[..., None] + arrays["offsets"])[:, None]
