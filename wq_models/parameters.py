@@ -1,7 +1,7 @@
 """The glossary of parameters: standard name, unit, physical bounds and how each one averages."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Literal
 
@@ -40,8 +40,52 @@ def _surface(high: float) -> dict[str, float]:
     return {"river": high, "lake": high}
 
 
+# Other names for each parameter, best first. Case, spaces and punctuation do not matter.
+_ALIASES = {
+    "ph": "ph value|ph field|field ph|lab ph|ph units|酸碱度|ph值|ph wert|valor ph",
+    "do": "dissolved oxygen|oxygen dissolved|odo|ldo|rdo|hdo|optical do|oxygen|o2|do2|diss oxygen|"
+    "dissolved o2|disso2|oxygen diss|do adj|溶解氧|溶氧|sauerstoff|oxygène dissous|"
+    "oxígeno disuelto",
+    "nh3n": "nh4n|ammonia nitrogen|ammonium nitrogen|ammoniacal nitrogen|nitrogen ammonia|ammonia n|"
+    "ammonium n|ammoniacal n|ammonia and ammonium|ammonia|tan|氨氮|nh3",
+    "tp": "total phosphorus|phosphorus|total phosphorous|phosphorous|total p|tot p|p tot|ptotal|"
+    "total phosphorus mixed forms|总磷|總磷",
+    "tn": "total nitrogen|nitrogen total|total n|tot n|n tot|ntotal|total nitrogen mixed forms|"
+    "nitrogen mixed forms nh3 nh4 organic no2 and no3|总氮|總氮",
+    "codmn": "permanganate index|permanganate|imn|kmno4|高锰酸盐指数|高锰酸盐|高锰酸钾指数|高錳酸鹽指數",
+    "cod": "codcr|chemical oxygen demand|化学需氧量|化學需氧量|csb|dco|dqo",
+    "bod5": "bod|biochemical oxygen demand|5 day biochemical oxygen demand|"
+    "biochemical oxygen demand 5 day|bod 5 day|biochemical oxygen demand standard conditions|"
+    "五日生化需氧量|生化需氧量|bsb5|dbo5",
+    "ss": "tss|suspended solids|total suspended solids|solids suspended|悬浮物|悬浮固体|懸浮固體",
+    "do_saturation": "do sat|odo sat|do percent sat|do pct|do percent|dissolved oxygen saturation|"
+    "oxygen saturation|rdo saturation|o2 sat|溶解氧饱和度|饱和溶解氧",
+    "water_temp": "water temperature|temperature water|temp water|temperature of water|wtemp|water t|wtmp|wt|tw|"
+    "水温|水溫|wassertemperatur",
+    "conductivity": "specific conductance|specific conductivity|spcond|spc|sp conductance|spec cond|"
+    "electrical conductivity|ec|cond|conductance|电导率|電導率|導電度|leitfähigkeit|conductivité|"
+    "conductividad",
+    "turbidity": "turb|turbid|浊度|浑浊度|濁度|trübung|turbidité|turbidez",
+    "flow": "discharge|stream flow|flow rate|river flow|流量|水流量|瞬时流量|durchfluss|abfluss|débit|caudal",
+    "pm25": "pm2.5 local conditions|pm2.5 particulate matter|fine particulate matter|"
+    "acceptable pm2.5 aqi & speciation mass|细颗粒物|細懸浮微粒",
+    "pm10": "pm10 particulate matter|pm10 total 0-10um stp|可吸入颗粒物",
+    "air_temp": "air temperature|temperature air|temp air|temperature 2m|air t|atemp|atmp|tair|ta|t2m|"
+    "outdoor temperature|outside temperature|temp out|ambient temperature|dry bulb temperature|"
+    "气温|氣溫|空气温度|lufttemperatur",
+    "dew_point": "dew point temperature|dew point 2m|dewp|dew pt|dwpt|露点|露点温度",
+    "humidity": "relative humidity|rh|relative humidity 2m|rel humidity|rel hum|humi|hum|rhum|relh|湿度|"
+    "相对湿度|相對濕度|luftfeuchte",
+    "pressure": "air pressure|barometric pressure|atmospheric pressure|surface pressure|station pressure|baro|"
+    "barometer|barom pres|bp|pres|pressure msl|sea level pressure|mslp|slp|气压|大气压|氣壓|"
+    "luftdruck",
+    "rain": "precipitation|rainfall|precip|precipitation amount|prcp|totprcp|降水量|降雨量|雨量|降水|降雨|niederschlag",
+    "wind_speed": "wind speed 10m|ws|wspd|wspm|wind spd|wdsp|风速|風速|windgeschwindigkeit",
+    "wind_direction": "wind direction 10m|wind dir|wd|wdir|风向|風向|windrichtung",
+}
+
 PARAMETERS: dict[str, Parameter] = {
-    parameter.name: parameter
+    parameter.name: replace(parameter, aliases=tuple(_ALIASES[parameter.name].split("|")))
     for parameter in (
         Parameter("ph", "pH", 1, 14, average="ph"),
         Parameter("do", "mg/L", 0, 40, slack=0.5),

@@ -1,10 +1,127 @@
 """`[[sources]]`: where readings come from, and how they are read."""
 
-from wqcast.tasks.settings.base import Span, Table
+import codecs
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from wq_models.timegrid import Duration
+from wqcast.tasks.settings.base import Span, Table, ZoneName
+
+Meaning = Literal["ok", "suspect", "fail", "below", "above"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
-class Source(Table):
+def _listed(given: Any) -> list[Any]:
+    return [str(item) if type(item) is int else item for item in (given if isinstance(given, list) else [given])]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class Column(Table):
+    """What one column of a wide table, or one label or tag of a long one, holds."""
+
+    parameter: str
+    unit: str | None = None
+    station: str | None = None
+    flag_columns: Names = []
+    period: Span | None = None
+    missing: list[float] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        return {"parameter": given} if isinstance(given, str) else given
+
+
+class Layout(Table):
+    """How a table is read. A key that is left out is inferred from each file."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    header_row: int | None = Field(None, ge=0)
+    names: Names = []
+
+    time_columns: Names = []
+    time_format: str | None = None
+    date_order: DateOrder | None = None
+    year: Annotated[int, Field(ge=1800, le=2200)] | Literal["{file}"] | None = None
+    timezone: ZoneName | None = None
+    zone_column: str | None = None
+    end_column: str | None = None
+    issued_column: str | None = None
+    stamps: Literal["start", "end"] = "start"
+    period: Span | None = None
+
+    station: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    station_columns: Names = []
+    label_columns: Names = []
+    value_column: str | None = None
+    unit_columns: Names = []
+    limit_column: str | None = None
+    flag_columns: Names = []
+
+    columns: dict[str, Column] = {}
+    ignore: Names = []
+    missing: list[float | str] = []
+    marks: dict[str, Meaning] = {}
+    where: dict[str, Names] = {}
+    exclude: dict[str, Names] = {}
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            codecs.encode("", name).decode(name)
+        except (LookupError, TypeError, AttributeError):
+            raise ValueError(f"{name!r} is not an encoding; write it like utf-8, gbk or cp1252") from None
+        return name
+
+
+class OpenMeteo(Table):
+    latitude: float = Field(ge=-90, le=90)
+    longitude: float = Field(ge=-180, le=180)
+    history: Span = Duration(730, "d")
+    forecast_days: int = Field(16, ge=1, le=16)
+    api_key_env: str | None = None
+    forecast_url: str | None = Field(None, pattern=r"^https?://")
+    archive_url: str | None = Field(None, pattern=r"^https?://")
+
+
+class Source(Layout):
     name: str
+    # Files, globs or folders, relative to the project.
+    path: Names = []
+    url: str | None = None
+    url_env: str | None = None
+    table: str | None = None
+    query: str | None = None
+    updated_column: str | None = None
+    lookback: Span = Duration(30, "d")
+    open_meteo: OpenMeteo | None = None
+
     delay: Span | None = None
+    # Within a step, only the sources of the lowest rank that has an accepted reading count.
+    rank: int = Field(0, ge=-1000, le=1000)
     # Stations that get this source's weather, or ["*"] for all. Empty: its readings name their own stations.
-    serves: list[str] = []
+    serves: Names = []
+    # Layouts for the files whose header does not fit this source's own, as after a sensor was replaced.
+    layouts: list[Layout] = []
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if not re.fullmatch(r"\w[\w .-]{0,59}", self.name):
+            raise ValueError(f"source name {self.name!r} may hold up to 60 letters, digits, spaces, ., - and _")
+        if sum(map(bool, (self.path, self.url, self.url_env, self.open_meteo))) != 1:
+            raise ValueError("give exactly one of path, url, url_env and open_meteo")
+        if bool(self.table) + bool(self.query) != bool(self.url or self.url_env):
+            raise ValueError("a database source takes url or url_env, and either table or query")
+        if self.url and re.search(r"://[^/@]*:[^@]+@|(password|pwd)(=|%3d)", self.url, re.IGNORECASE):
+            raise ValueError("url holds a password; put the URL in an environment variable and name that in url_env")
+        if self.open_meteo and not self.serves:
+            raise ValueError('an open_meteo source needs serves: a list of stations, or ["*"] for all')
+        return self

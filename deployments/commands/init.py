@@ -1,0 +1,35 @@
+"""`wqcast init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wqcast.deployments.commands.inspect import Options
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, quoted globs or drop folders.")],
+    timezone: Annotated[str, typer.Option(help="The project's zone, such as Asia/Shanghai or +01:00.")],
+    step: Annotated[str | None, typer.Option(help="Make one group with this step, such as 4h.")] = None,
+    horizon: Annotated[str | None, typer.Option(help="How far ahead to forecast, such as 3d.")] = None,
+    targets: Annotated[str, typer.Option(help="What to forecast, such as ph,do.")] = "",
+    options: Options = None,
+) -> None:
+    """Make a project from files: write a commented wqcast.toml with what they hold."""
+    from wqcast.tasks.ingest.describe import group_lines, printable, summary
+    from wqcast.tasks.ingest.survey import parse_options
+    from wqcast.tasks.ingest.tally import quoted
+    from wqcast.tasks.project import SETTINGS_FILE
+    from wqcast.tasks.settings.propose import parse_duration
+    from wqcast.tasks.settings.start import start_project
+
+    lengths = parse_duration("--step", step), parse_duration("--horizon", horizon)
+    wanted = [name.strip() for name in targets.split(",") if name.strip()]
+    started = start_project(folder, files, timezone, *lengths, wanted, parse_options(options or []))
+    for found in started.surveys:
+        typer.echo("\n".join(map(printable, summary(found, started.recipe))))
+    typer.echo("\n".join(group_lines(started.groups)))
+    typer.echo(f"Wrote {folder / SETTINGS_FILE}. Check it, above all the limits. Next:")
+    typer.echo(f"  wqcast run {quoted(folder)}" + " --as-of latest" * started.old)

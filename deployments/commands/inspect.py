@@ -1,0 +1,34 @@
+"""`wqcast inspect`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Options = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A source setting, such as date_order=dmy. May be repeated."),
+]
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A file, glob or folder.")],
+    timezone: Annotated[str, typer.Option(help="The zone of times that state none.")] = "UTC",
+    csv: Annotated[bool, typer.Option("--csv", help="Print only the readings, in UTC and standard units.")] = False,
+    options: Options = None,
+) -> None:
+    """Show how a file is read and what is ignored."""
+    from wqcast.tasks.ingest.describe import as_table, printable, summary
+    from wqcast.tasks.ingest.recipe import Recipe
+    from wqcast.tasks.ingest.survey import checked_zone, parse_options, source_name, survey
+
+    recipe = Recipe(name=source_name(file), timezone=checked_zone(timezone))
+    found = survey(file, recipe, parse_options(options or []))
+    if csv:
+        as_table(found, recipe).to_csv(sys.stdout.buffer, index=False, lineterminator="\n", float_format="%.12g")
+        for notice in found.tally.notices:
+            typer.echo(printable(f"note: {notice}"), err=True)
+    else:
+        typer.echo("\n".join(map(printable, summary(found, recipe))))
+        typer.echo(f"  times that state no zone are read in {timezone}")

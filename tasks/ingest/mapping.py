@@ -1,0 +1,204 @@
+"""Deciding which parameter each column or label holds, and checking a table against what was decided before."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from wq_models.parameters import PARAMETERS
+from wqcast.tasks.ingest.knowledge import MARKS, identity, key, place, plain, stem
+from wqcast.tasks.ingest.labels import TEMPERATURE, Match, recognise, recognise_declared, recognise_tag, settle
+from wqcast.tasks.ingest.recipe import Recipe
+from wqcast.tasks.ingest.sheet import Sheet
+from wqcast.tasks.ingest.structure import holds_flags, known_format
+from wqcast.tasks.ingest.tally import Misfit, NoTable, Refused, Tally, listing
+from wqcast.tasks.ingest.units import conversion
+from wqcast.tasks.settings.sources import Column, Layout
+
+
+@dataclass
+class Mapping:
+    """`columns` uses the table's own spelling, best first. `labels` is each row's label in a long table."""
+
+    columns: dict[str, Column]
+    labels: pd.Categorical | None
+    ignored: dict[str, str] = field(default_factory=dict)
+
+
+def role_columns(layout: Layout) -> list[str]:
+    """The columns that a layout uses for something other than a wide table's values."""
+    single = (layout.zone_column, layout.end_column, layout.issued_column, layout.value_column, layout.limit_column)
+    return [
+        *layout.time_columns,
+        *layout.station_columns,
+        *layout.label_columns,
+        *layout.unit_columns,
+        *layout.flag_columns,
+        *(name for column in layout.columns.values() for name in column.flag_columns),
+        *layout.where,
+        *layout.exclude,
+        *filter(None, single),
+    ]
+
+
+def _labels(sheet: Sheet, layout: Layout) -> pd.Categorical | None:
+    """A long table's labels, written like a wide table's headers: `Ammonia (as N) (mg/L)`."""
+    if not layout.label_columns:
+        return None
+    if not layout.value_column:
+        raise Refused("label_columns is set, but no column of values was found; set value_column")
+    count = len(layout.label_columns)
+
+    def label(name: str, *cells: str) -> str:
+        details = [*cells[: count - 1], next(filter(None, cells[count - 1 :]), "")]
+        return name and name + "".join(f" ({detail})" for detail in details if detail.lower() not in MARKS["blank"])
+
+    return sheet.joined(layout.label_columns + layout.unit_columns, label)
+
+
+def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) -> dict[str, Match | str]:
+    tagged = bool(layout.label_columns) and place(layout.label_columns[0], "tag") is not None
+    known = {sheet.find(name): column for name, column in known_format(sheet).columns.items()}
+    found = {
+        name: Match(known[name].parameter, known[name].unit or "")
+        if name in known
+        else recognise_declared(name, recipe.units) or recognise(name) or (recognise_tag(name) if tagged else None)
+        for name in names
+    }
+    others = [PARAMETERS[match.parameter] for match in found.values() if match and match.parameter in PARAMETERS]
+    airy = [other.weather or other.name.startswith("pm") for other in others if other.name != "pressure"]
+    explicit = {other.name for other in others}
+    in_air = "air_temp" not in explicit and bool(airy) and all(airy)
+    return {
+        name: "another column is the temperature"
+        if match.parameter == TEMPERATURE and ("water_temp" in explicit or ("air_temp" in explicit and all(airy)))
+        else settle(match, in_air, recipe.units)
+        for name, match in found.items()
+        if match
+    }
+
+
+def _own_flags(sheet: Sheet, name: str, layout: Layout) -> list[str]:
+    """The flag columns that are named after a value column."""
+    own = {key(name), stem(name)}
+    return [
+        other
+        for other in sheet.names
+        if (re.fullmatch(r"p\d{5}", key(name)) and key(other) == f"r{key(name)[1:]}")
+        or any(
+            key(other) == f"f{base}"
+            or (key(other).startswith(base) and holds_flags(sheet, other, key(other)[len(base) :], layout))
+            or (key(other).endswith(base) and holds_flags(sheet, other, key(other)[: -len(base)], layout))
+            for base in own
+        )
+        if other != name
+    ]
+
+
+def _with_flags(sheet: Sheet, layout: Layout, columns: dict[str, Column]) -> tuple[Layout, dict[str, Column]]:
+    """A lone flag column speaks for its row; in a wide table, each of several speaks for the column before it."""
+    general = [
+        name for name in sheet.names if name not in role_columns(layout) and holds_flags(sheet, name, name, layout)
+    ]
+    if not layout.label_columns:
+        following = dict(zip(sheet.names, sheet.names[1:], strict=False))
+        repeated = [
+            name
+            for name in general
+            if any(
+                re.fullmatch(rf"{re.escape(name)}( #|\.)\d+", other) or re.search(r"( #|\.)\d+$", name)
+                for other in general
+            )
+        ]
+        for name, column in columns.items():
+            flags = _own_flags(sheet, name, layout) or [after for after in repeated if after == following.get(name)]
+            if "flag_columns" not in column.model_fields_set:
+                columns[name] = column.model_copy(update={"flag_columns": flags})
+        general = [name for name in general if name not in repeated]
+    flags = layout.flag_columns if "flag_columns" in layout.model_fields_set else general
+    every = flags + [name for column in columns.values() for name in column.flag_columns]
+    marks = MARKS["opc"] if any("192" in sheet[name].categories for name in every) else {}
+    return layout.model_copy(update={"flag_columns": flags, "marks": marks | layout.marks}), columns
+
+
+def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping) -> None:
+    found = _recognised(sheet, names, layout, recipe)
+    mapping.ignored |= {name: why for name, why in found.items() if isinstance(why, str)}
+    matches = {name: match for name, match in found.items() if isinstance(match, Match)}
+    known = {sheet.find(name): column for name, column in known_format(sheet).columns.items()}
+    for name, match in sorted(matches.items(), key=lambda item: item[1].rank):
+        if f"{name} #2" in names:
+            raise Refused(f"its header has {name!r} twice. Give each column its own name with names = [...]")
+        station = None if layout.station_columns else match.station
+        unit = _tidy(match.unit, match.parameter, recipe)
+        missing = known[name].missing if name in known else []
+        mapping.columns[name] = Column(parameter=match.parameter, unit=unit, station=station, missing=missing)
+    if not mapping.columns:
+        why = "".join(f" {name!r} {reason}." for name, reason in list(mapping.ignored.items())[:3])
+        example = next((name for name in reversed(names)), "name")
+        raise NoTable(
+            f"found no known parameter among {listing(names or sheet.names)}.{why} Say what a column or tag holds with "
+            f'columns = {{ "{example}" = {{ parameter = "do", unit = "mg/L" }} }}'
+        )
+
+
+def _tidy(unit: str, parameter: str, recipe: Recipe) -> str:
+    """The standard spelling for a unit that needs no conversion."""
+    standard = recipe.units[parameter]
+    return standard if conversion(unit, parameter, standard) == (1, 0) else unit
+
+
+def _follow(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping, tally: Tally) -> None:
+    """Apply `columns`, refusing a table in which one of them is gone or has another unit."""
+    long = mapping.labels is not None
+    for given, column in layout.columns.items():
+        if column.parameter not in recipe.units:
+            raise Refused(f"columns: {column.parameter!r} is not a parameter; declare it under [parameters]")
+        own = [name for name in names if identity(name) == identity(given)] if long else [sheet.need(given)]
+        # A label that settings give without a unit stands for that label in any unit.
+        if long and not own and "(" not in given:
+            own = [name for name in names if stem(name) == identity(given)]
+        for name in own:
+            stated = re.findall(r"\(([^()]*)\)", plain(name))[-1:] if long and layout.unit_columns else []
+            match = recognise(name) or recognise(
+                f"{column.parameter} {''.join(re.findall(r'[(][^()]*[)]', plain(name)))}"
+            )
+            unit = column.unit or (match.unit if match and match.unit != "?" else next(iter(stated), ""))
+            if column.unit and stated and identity(name) != identity(given):
+                standard = recipe.units[column.parameter]
+                if conversion(stated[0], column.parameter, standard) != conversion(unit, column.parameter, standard):
+                    raise Misfit(f"{name!r} is not in {column.unit}, the unit that settings give for {given!r}")
+            mapping.columns[name] = column.model_copy(update={"unit": unit})
+    stems = {stem(name) for name in layout.columns}
+    for name, match in _recognised(
+        sheet, [name for name in names if name not in mapping.columns], layout, recipe
+    ).items():
+        if isinstance(match, Match) and match.parameter not in PARAMETERS:
+            mapping.columns[name] = Column(parameter=match.parameter, unit=match.unit)
+        elif isinstance(match, Match):
+            tally.say(
+                f"{name!r} looks like {match.parameter} but is not read; list it in the source's columns or ignore"
+            )
+    if long and (changed := [name for name in names if name not in mapping.columns and stem(name) in stems]):
+        raise Misfit(f"{changed[0]!r} has a unit or form that the source's columns do not list")
+
+
+def map_columns(sheet: Sheet, layout: Layout, recipe: Recipe, tally: Tally) -> tuple[Layout, Mapping]:
+    used = {sheet.need(name) for name in role_columns(layout)}
+    labels = _labels(sheet, layout)
+    present = sheet.names if labels is None else labels.categories[np.unique(labels.codes)].tolist()
+    skipped = {identity(name) for name in layout.ignore}
+    names = [name for name in present if name and name not in used and identity(name) not in skipped]
+    mapping = Mapping({}, labels)
+    if layout.columns:
+        _follow(sheet, names, layout, recipe, mapping, tally)
+    else:
+        _infer(sheet, names, layout, recipe, mapping)
+    layout, mapping.columns = _with_flags(sheet, layout, mapping.columns)
+    used = {sheet.need(name) for name in role_columns(layout.model_copy(update={"columns": mapping.columns}))}
+    unread = (
+        name for name in dict.fromkeys([*present, *sheet.names]) if name and name not in {*used, *mapping.columns}
+    )
+    mapping.ignored = {name: mapping.ignored.get(name, "") for name in unread}
+    return layout, mapping

@@ -1,0 +1,105 @@
+"""Reading one file or query result under a recipe."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from wqcast.tasks.ingest.convert import Converted, convert
+from wqcast.tasks.ingest.files import read_sheets
+from wqcast.tasks.ingest.readings import keys, stack, without_duplicates
+from wqcast.tasks.ingest.recipe import Recipe
+from wqcast.tasks.ingest.sheet import Sheet
+from wqcast.tasks.ingest.tally import Misfit, NoTable, Refused, Tally
+from wqcast.tasks.settings.sources import Layout
+
+
+@dataclass
+class Read:
+    """`readings` has a column `issued` if they are forecasts. `layouts` has the complete layout of each table."""
+
+    readings: pd.DataFrame
+    tally: Tally
+    layouts: list[Layout] = field(default_factory=list)
+    ignored: dict[str, str] = field(default_factory=dict)
+    named: bool = True
+
+
+def read_file(data: bytes, name: str, recipe: Recipe) -> Read:
+    return read_tables(lambda layout, tally: read_sheets(data, name, layout, tally), recipe)
+
+
+def read_tables(opener: Callable[[Layout, Tally], list[Sheet]], recipe: Recipe) -> Read:
+    """Cut the input into sheets as the first layout that can says, and read each with the first that fits it."""
+    refusals = []
+    for index, layout in enumerate(recipe.layouts):
+        tally = Tally()
+        try:
+            return _read(opener(layout, tally), recipe.layouts[index:], recipe, tally)
+        except Refused as refusal:
+            refusals.append(refusal)
+    raise next((refusal for refusal in refusals if not isinstance(refusal, Misfit)), refusals[0])
+
+
+def _fitting(sheet: Sheet, layouts: list[Layout], recipe: Recipe, tally: Tally) -> Converted:
+    """Later tables of one file may need a later layout, if it cuts the file in the same way."""
+    cutting = {"encoding", "sheet", "separator", "header_row", "names"}
+    first, *others = layouts
+    others = [other for other in others if other.model_dump(include=cutting) == first.model_dump(include=cutting)]
+    own = Tally()
+    try:
+        converted = convert(sheet, first, recipe, own)
+    except Misfit as misfit:
+        if others:
+            return _fitting(sheet, others, recipe, tally)
+        # A worksheet of notes has none of the columns; a changed export still has some.
+        if sheet.tab and not any(map(sheet.find, (*first.time_columns, *first.columns))):
+            raise NoTable(str(misfit)) from None
+        raise
+    tally.counts.update(own.counts)
+    for notice in own.notices:
+        tally.say(notice)
+    return converted
+
+
+def _read(sheets: list[Sheet], layouts: list[Layout], recipe: Recipe, tally: Tally) -> Read:
+    tables: dict[int, Converted] = {}
+    empty: list[NoTable] = []
+    for index, sheet in enumerate(sheets):
+        where = f"sheet {sheet.tab!r}: " if len({sheet.tab for sheet in sheets}) > 1 else ""
+        try:
+            tables[index] = _fitting(sheet, layouts, recipe, tally)
+        except NoTable as refusal:
+            empty.append(refusal)
+            tally.count("tables skipped", bool(len(sheet)), f"{where}a table was skipped: {refusal}")
+        except Refused as refusal:
+            raise type(refusal)(f"{where}{refusal}") from None
+    if not tables:
+        raise empty[0]
+    if len({bool(table.layout.issued_column) for table in tables.values()}) > 1:
+        raise Refused("it has both readings and forecasts; give each its own source, with sheet")
+    unnamed = [index for index, table in tables.items() if not table.named and not table.layout.station]
+    if len({sheets[index].tab for index in unnamed}) > 1 and clash([stack(tables[index].parts) for index in unnamed]):
+        tally.say("its sheets have different values for the same times, so each sheet is a station")
+        for index in unnamed:
+            layout = tables[index].layout.model_copy(update={"station": "{sheet}"})
+            tables[index] = convert(sheets[index], layout, recipe, Tally())
+    parts = [part for table in tables.values() for part in table.parts]
+    ranks = [rank for table in tables.values() for rank in range(len(table.parts))]
+    preference = np.repeat(np.array(ranks, np.int64), [len(part) for part in parts])
+    return Read(
+        without_duplicates(stack(parts), preference, recipe.totals, tally),
+        tally,
+        [table.layout for table in tables.values()],
+        {name: why for table in tables.values() for name, why in table.ignored.items()},
+        not unnamed,
+    )
+
+
+def clash(frames: list[pd.DataFrame]) -> bool:
+    """Whether tables mostly disagree where they overlap, and overlap much: the mark of different stations."""
+    together = stack([frame.assign(table=index) for index, frame in enumerate(frames)])
+    by_key = together.groupby(keys(together))
+    differing = ((by_key["table"].nunique() > 1) & (by_key["value"].nunique() > 1)).sum()
+    return bool(differing * 4 > min(len(frame) for frame in frames) > 0)

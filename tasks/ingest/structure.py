@@ -1,0 +1,169 @@
+"""Inferring which columns hold the time, the station, the labels and the flags."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wqcast.tasks.ingest.knowledge import FORMATS, MARKS, WORDS, ZONE_IN_NAME, fold, has_role, key, named, place
+from wqcast.tasks.ingest.labels import recognise
+from wqcast.tasks.ingest.sheet import Sheet, each
+from wqcast.tasks.ingest.stamps import is_date, parse_clock
+from wqcast.tasks.ingest.tally import NoTable, Tally, listing
+from wqcast.tasks.ingest.values import meaning
+from wqcast.tasks.settings.sources import Layout
+
+_COUNTED = r"\d{5}(\.\d+)?|\d{9,13}(\.\d+)?(e\+?\d+)?|1\.\d+e\+\d+"
+
+
+def known_format(sheet: Sheet) -> Layout:
+    """What is known of the table's format, if it is a known one."""
+    for known in FORMATS:
+        titled = "title" in known and any(re.search(known["title"], line) for line in sheet.title)
+        if titled or ("has" in known and all(map(sheet.find, known["has"]))):
+            return Layout.model_validate(known["layout"])
+    return Layout()
+
+
+def _sample(sheet: Sheet, name: str) -> list[str]:
+    """Filled cells from all over a column."""
+    cells = sheet[name]
+    filled = np.flatnonzero(~cells.isin(MARKS["blank"]))
+    return cells[filled[:: max(1, len(filled) // 40)]].tolist()
+
+
+def _mostly(sheet: Sheet, name: str, test: Any) -> bool:
+    cells = _sample(sheet, name)
+    return sum(bool(test(cell)) for cell in cells) * 2 >= len(cells) > 0
+
+
+def _is_clock(text: str) -> bool:
+    return parse_clock(re.sub(r"^(1899|1900|1970)-\d\d-\d\d[ t]?", "", fold(text)))[0] >= 0 or bool(
+        re.fullmatch(r"0\.\d+|\d{1,4}", text)
+    )
+
+
+def _zone_in(name: str) -> str:
+    return found[0] if (found := ZONE_IN_NAME.search(fold(name))) else ""
+
+
+def _time_columns(sheet: Sheet) -> list[str]:
+    candidates = [name for name in named(sheet.names, "time") if place(name, "issued") is None]
+    clocks = [name for name in candidates if _mostly(sheet, name, _is_clock)]
+    dates = [
+        name
+        for name in candidates
+        if name not in clocks and _mostly(sheet, name, lambda text: is_date(text) or re.fullmatch(_COUNTED, text))
+    ]
+    parts = [named(sheet.names, part)[:1] for part in ("year", "month", "day", "hour", "minute")]
+    if not dates and parts[0] and parts[1]:
+        found = [part[0] for part in parts[: parts.index([]) if [] in parts else 5]]
+        return found + [name for name in clocks if name not in found][:1] if len(found) == 3 else found
+    if not dates:
+        unnamed = [name for name in sheet.names[:60] if not has_role(name) and not recognise(name)]
+        dates = [name for name in unnamed if _mostly(sheet, name, is_date)][:1]
+        after = sheet.names[sheet.names.index(dates[0]) + 1 :][:1] if dates else []
+        clocks += [name for name in after if _mostly(sheet, name, lambda text: ":" in text and _is_clock(text))]
+    if not dates:
+        raise NoTable(
+            f"found no time column among {listing(sheet.names)}. Name it with time_columns, and if its dates are "
+            "spelt in an unusual way give time_format"
+        )
+    # A full time is better than a date, and one whose zone is stated better than a local one.
+    timed = [
+        name for name in dates if _mostly(sheet, name, lambda text: re.search(r"[:时](?!00(:00)?$)|[1-9]0?:", text))
+    ]
+    date = max(timed or dates, key=lambda name: bool(_zone_in(name)) and bool(timed or clocks))
+    clocks.sort(key=lambda name: _zone_in(name) != _zone_in(date))
+    return [date] if timed else [date, *clocks[:1]]
+
+
+def _first(sheet: Sheet, role: str, taken: list[str]) -> list[str]:
+    """The best column for a role, of those that hold something."""
+    return next(([name] for name in named(sheet.names, role) if name not in taken and _sample(sheet, name)), [])
+
+
+def _long(sheet: Sheet, layout: Layout, taken: list[str]) -> dict[str, Any]:
+    labels = layout.label_columns or _first(sheet, "label", taken) or _first(sheet, "tag", taken)
+    values = [layout.value_column] if layout.value_column else named(sheet.names, "value")
+    if values and not labels:
+        texts = (name for name in sheet.names[:60] if name not in (*taken, *values) and not has_role(name))
+        labels = [name for name in texts if sum(bool(recognise(cell)) for cell in set(_sample(sheet, name))) > 1][:1]
+    if not (labels and values):
+        return {}
+    return {
+        "label_columns": labels + [name for name in named(sheet.names, "detail") if key(name) != "statisticid"],
+        "value_column": values[0],
+        "unit_columns": named(sheet.names, "unit")[:1] + named(sheet.names, "limit_unit")[:1],
+        "limit_column": next(iter(named(sheet.names, "limit")), None),
+    }
+
+
+def holds_flags(sheet: Sheet, name: str, role_name: str, layout: Layout) -> bool:
+    """Whether a column holds flags, given the part of its name that would say so."""
+    role_name = re.sub(r"( #|\.)\d+$", "", role_name)
+    return place(role_name, "flag") is not None or (
+        place(role_name, "maybe_flag") is not None
+        and _mostly(
+            sheet, name, lambda text: meaning(text, "apart", layout) or meaning(text.split()[0], "apart", layout)
+        )
+    )
+
+
+def _hidden_station(sheet: Sheet, times: list[str], taken: list[str]) -> list[str]:
+    """A column of names that tells apart rows with the same time, whatever it is called."""
+    rows = pd.DataFrame({name: sheet[name].codes for name in times})
+    if (repeats := rows.duplicated().sum()) * 4 < len(rows):
+        return []
+    for name in sheet.names[:60]:
+        if name in taken or recognise(name) or has_role(name) or len(sheet[name].categories) * 2 > len(rows):
+            continue
+        wordy = _mostly(sheet, name, lambda text: not is_date(text) and re.search(r"[^\W\d]|^\d+$", text))
+        if wordy and rows.assign(_station=sheet[name].codes).duplicated().sum() * 10 <= repeats:
+            return [name]
+    return []
+
+
+def infer_structure(sheet: Sheet, layout: Layout, tally: Tally) -> Layout:
+    """Fill in the roles of columns that the layout leaves open."""
+    times = layout.time_columns or _time_columns(sheet)
+    found: dict[str, Any] = {"time_columns": times}
+    taken = [sheet.need(name) for name in times]
+    for role in ("zone", "end", "issued"):
+        names = _first(sheet, role, taken)
+        if names and (role == "zone" or _mostly(sheet, names[0], is_date)):
+            found[f"{role}_column"] = names[0]
+    if hint := re.search(r"([dmy])\1*[-/.]([dmy])\2*[-/.]([dmy])", fold(taken[0])):
+        found["date_order"] = order if (order := "".join(hint.groups())) in ("dmy", "mdy", "ymd") else None
+    stations = [] if layout.station else _first(sheet, "station", taken)
+    found |= _long(sheet, layout, taken + stations)
+    labels = found.get("label_columns", [])
+    if not (stations or layout.station or layout.station_columns or "issued_column" in found):
+        stations = _hidden_station(sheet, times + labels, taken + labels)
+        if stations:
+            tally.say(f"took {stations[0]!r} for the station, since it tells apart rows with the same time")
+    found["station_columns"] = stations
+    found["exclude"] = {
+        name: patterns
+        for known, patterns in WORDS["exclude"].items()
+        for name in sheet.names
+        if key(name) == key(known)
+    }
+    found |= known_format(sheet).model_dump(exclude_defaults=True, exclude={"columns"})
+    given = layout.model_dump(exclude_unset=True, exclude_none=True)
+    return Layout.model_validate({name: value for name, value in found.items() if value} | given)
+
+
+def filter_rows(sheet: Sheet, layout: Layout, tally: Tally) -> Sheet:
+    """Keep the rows that match every `where` and no `exclude`. Patterns ignore case, and * matches anything."""
+    keep = np.ones(len(sheet), bool)
+    for wanted, rules in ((True, layout.where), (False, layout.exclude)):
+        for name, patterns in rules.items():
+            folded = [fold(pattern).replace("[", "[[]") for pattern in patterns]
+            keep &= wanted == each(
+                sheet[name], lambda text, any_of=folded: any(fnmatchcase(fold(text), one) for one in any_of)
+            )
+    tally.count("rows filtered out", (~keep).sum())
+    return sheet.take(keep)

@@ -1,0 +1,132 @@
+"""Reading files for the first time, to show what is in them and to settle how they will be read."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from wq_models.timegrid import zone
+from wqcast.tasks.errors import UserError
+from wqcast.tasks.ingest.files import find_files, read_bytes
+from wqcast.tasks.ingest.knowledge import stem
+from wqcast.tasks.ingest.read import Read, clash, read_file
+from wqcast.tasks.ingest.readings import stack
+from wqcast.tasks.ingest.recipe import Recipe
+from wqcast.tasks.ingest.tally import Misfit, Refused, Tally
+from wqcast.tasks.settings.sources import Layout
+
+
+@dataclass
+class Survey:
+    """What the files at one path hold. `layouts` are settings, with one for each kind of header."""
+
+    name: str
+    paths: list[Path]
+    readings: pd.DataFrame
+    layouts: list[dict[str, Any]]
+    named: bool
+    ignored: dict[str, str] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+
+
+def checked_zone(name: str) -> str:
+    try:
+        zone(name)
+    except ValueError as error:
+        raise UserError(f"--timezone: {error}") from None
+    return name
+
+
+def parse_options(options: list[str]) -> dict[str, Any]:
+    """`--set key=value` options as keys of a layout. A value is TOML, or else plain text."""
+    given: dict[str, Any] = {}
+    for option in options:
+        name, equals, value = (part.strip() for part in option.partition("="))
+        if not equals:
+            raise UserError(f"--set {option}: write it like --set date_order=dmy")
+        try:
+            given |= tomllib.loads(option)
+        except tomllib.TOMLDecodeError:
+            given[name] = value.split(",") if name == "names" or name.endswith("_columns") else value
+    try:
+        Layout.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"][:2]))
+        raise UserError(f"--set {where}".strip() + f": {fault['msg'].removeprefix('Value error, ')}") from None
+    return given
+
+
+def source_name(path: Path) -> str:
+    """A name for the source at a path, which is also the station of a table that names none."""
+    for part in reversed(path.parts):
+        bare = re.sub(r"(\.[A-Za-z]\w{0,6}){1,2}$", "", part)
+        if name := re.sub(r"[^\w.-]+", "-", bare).strip("-._")[:50]:
+            return name
+    return "readings"
+
+
+def _settings(layout: Layout, read: Read, name: str) -> dict[str, Any]:
+    """A complete layout as short settings."""
+    settings = layout.model_dump(exclude_defaults=True)
+    if settings.get("decimal") == ".":
+        del settings["decimal"]
+    if not read.named and not layout.station:
+        settings["station"] = name
+    stems = {stem(label) for label in layout.columns}
+    unread = [label for label in read.ignored if layout.label_columns and stem(label) in stems]
+    return settings | ({"ignore": [*layout.ignore, *unread]} if unread else {})
+
+
+def survey(path: Path, recipe: Recipe, given: dict[str, Any]) -> Survey:
+    """Read a file, glob or folder. One file of several may be refused, with a notice; all may not."""
+    if not (files := find_files(Path(), [str(path)])):
+        raise UserError(f"{path}: there is no such file, or no data file in it")
+    layouts: list[dict[str, Any]] = []
+    reads: dict[Path, Read] = {}
+    refused: dict[Path, Refused] = {}
+    named = True
+    # A second pass lets a later file settle what an earlier one leaves open, such as the order of day and month.
+    for file in files * 2:
+        if file in reads or (file in refused and not layouts):
+            continue
+        try:
+            data = read_bytes(file)
+            try:
+                if layouts:
+                    reads[file] = read_file(data, file.name, recipe.using(layouts))
+                    continue
+            except Misfit:
+                pass
+            reads[file] = read = read_file(data, file.name, recipe.using([given]))
+        except Refused as refusal:
+            refused[file] = refusal
+            continue
+        named &= read.named
+        for layout in read.layouts:
+            # What was given stays, even where it is the default.
+            if (settings := given | _settings(layout, read, recipe.name)) not in layouts:
+                layouts.append(settings)
+    if not reads:
+        file, fault = next(iter(refused.items()))
+        hint = " (here: --set KEY=VALUE)" if re.search(r"(?i)\bset\b|setting| = |time_format", str(fault)) else ""
+        raise UserError(f"{file}: {fault}{hint}")
+    if not named and "station" not in given and len(reads) > 1 and clash([read.readings for read in reads.values()]):
+        found = survey(path, recipe, given | {"station": "{file}"})
+        found.tally.say("its files have different values for the same times, so each file is a station")
+        return found
+    if len({"issued" in read.readings for read in reads.values()}) > 1:
+        raise UserError(f"{path} has both readings and forecasts; name their files separately")
+    found = Survey(recipe.name, [path], stack([read.readings for read in reads.values()]), layouts, named)
+    for file, read in reads.items():
+        found.ignored |= read.ignored
+        found.tally.counts.update(read.tally.counts)
+        for notice in read.tally.notices:
+            found.tally.say(f"{file.name}: {notice}" if len(files) > 1 else notice)
+    for file in sorted(refused.keys() - reads.keys()):
+        found.tally.say(f"{file.name} is not read: {refused[file]}")
+    return found
