@@ -50,7 +50,7 @@ def _replay(run: Run, pool: Workers, plan: Plan) -> None:
         origin, chain = stage(run, "interpolate", about, partial(plan.origin, at, checkpoint))
         checkpoint = Checkpoint(checkpoint.states, chain)
         if origin.series.fresh.any():
-            forecast, tables = train_and_forecast(run, pool, origin, about)
-            checkpoint = Checkpoint(forecast.states, chain)
-            stage(run, "publish", about, partial(plan.publish, at, origin, tables, checkpoint, bool(forecast.problems)))
+            results = train_and_forecast(run, pool, origin, about)
+            checkpoint = Checkpoint(results.states, chain)
+            stage(run, "publish", about, partial(plan.publish, at, origin, results, chain))
     run.data_fingerprint = fingerprint(run.data_fingerprint, checkpoint.chain)

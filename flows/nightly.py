@@ -29,8 +29,8 @@ def nightly(folder: str, as_of: str = "now", models: list[str] | None = None) ->
 def _group(run: Run, pool: Workers, project: Project, inputs: Inputs, name: str) -> Night:
     night = stage(run, "interpolate", name, lambda: Night(project, inputs, name, run))
     if night.origin.series.fresh.any():
-        forecast, tables = train_and_forecast(run, pool, night.origin, name)
-        components = stage(run, "decompose", name, lambda: decompose(night.origin, forecast.states))
-        stage(run, "publish", name, lambda: night.publish(forecast, tables, components))
+        results = train_and_forecast(run, pool, night.origin, name)
+        components = stage(run, "decompose", name, lambda: decompose(night.origin, results.states))
+        stage(run, "publish", name, lambda: night.publish(results, components))
     stage(run, "verify", name, night.review)
     return night

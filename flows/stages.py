@@ -7,18 +7,19 @@ from typing import TypeVar
 import pandas as pd
 from prefect import Task, runtime
 from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
 
+from wqcast.flows.sealed import Sealed
 from wqcast.flows.workers import Workers
-from wqcast.tasks.forecast import Forecast, make_forecast
+from wqcast.tasks.forecast import make_forecast
 from wqcast.tasks.ingest import ingest_source
 from wqcast.tasks.inputs import Inputs
 from wqcast.tasks.origin import Origin
 from wqcast.tasks.project import Project
-from wqcast.tasks.publish.results import Tables, tabulate
+from wqcast.tasks.publish.results import Results, tabulate
 from wqcast.tasks.publish.tables import Output
 from wqcast.tasks.runs import Run, record_run
 from wqcast.tasks.train import plan_members
+from wqcast.tasks.warn import plan_classifiers, warn
 
 T = TypeVar("T")
 
@@ -26,14 +27,14 @@ T = TypeVar("T")
 def stage(run: Run, name: str, about: str, work: Callable[[], T]) -> T:
     """Do `work` as a named task run. A closure keeps Prefect from walking through large arguments."""
     task = Task(
-        lambda: quote(work()),
+        lambda: Sealed(work()),
         name=name,
         task_run_name=f"{name} {about}".strip(),
         cache_policy=NO_CACHE,
         persist_result=False,
     )
     with run.stage(name):
-        return task().unquote()
+        return task().value
 
 
 @contextmanager
@@ -64,12 +65,13 @@ def validate(run: Run, project: Project, moment: pd.Timestamp | None) -> Inputs:
     return inputs
 
 
-def train_and_forecast(run: Run, pool: Workers, origin: Origin, about: str) -> tuple[Forecast, Tables]:
+def train_and_forecast(run: Run, pool: Workers, origin: Origin, about: str) -> Results:
     with run.stage("train"):
-        jobs = plan_members(origin)
-        results = pool.run(jobs, about)
-    forecast = stage(run, "forecast", about, lambda: make_forecast(origin, jobs, results))
-    run.note(origin.name, forecast.problems, forecast.notices)
+        members, classifiers = plan_members(origin), plan_classifiers(origin)
+        trained = pool.run([*members, *classifiers], about)
+    forecast = stage(run, "forecast", about, lambda: make_forecast(origin, members, trained[: len(members)]))
+    warnings = stage(run, "warn", about, lambda: warn(origin, forecast, trained[len(members) :]))
+    run.note(origin.name, forecast.problems + warnings.problems, forecast.notices + warnings.notices)
     run.origins += 1
     with run.stage("publish"):
-        return forecast, tabulate(origin, forecast)
+        return tabulate(origin, forecast, warnings)

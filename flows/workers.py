@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
-from prefect.utilities.annotations import quote
 
+from wqcast.flows.sealed import Sealed
 from wqcast.tasks.project import Project
 
 Result = TypeVar("Result", covariant=True)
@@ -32,11 +32,11 @@ def _one_thread() -> None:
 
 
 @task(name="train", task_run_name="train {label}", cache_policy=NO_CACHE, persist_result=False)
-def _train(job: Job[Any], label: str) -> Any:
+def _train(job: Sealed[Job[Any]], label: str) -> Any:
     import torch
 
     torch.set_num_threads(1)
-    return quote(job.run())
+    return Sealed(job.value.run())
 
 
 class Workers:
@@ -44,8 +44,8 @@ class Workers:
         self._runner = runner
 
     def run(self, jobs: Sequence[Job[Any]], where: str) -> list[Any]:
-        futures = [self._runner.submit(_train, {"job": quote(job), "label": f"{where} {job.label}"}) for job in jobs]
-        return [future.result().unquote() for future in futures]
+        futures = [self._runner.submit(_train, {"job": Sealed(job), "label": f"{where} {job.label}"}) for job in jobs]
+        return [future.result().value for future in futures]
 
 
 @contextmanager

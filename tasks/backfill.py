@@ -13,7 +13,7 @@ from wqcast.tasks.interpolate import steps_fingerprint
 from wqcast.tasks.lineage import Checkpoint, Lineage
 from wqcast.tasks.origin import BACKFILL, ISSUED, Origin
 from wqcast.tasks.project import Project
-from wqcast.tasks.publish.results import Tables, publish_origin
+from wqcast.tasks.publish.results import Results, publish_origin
 from wqcast.tasks.publish.scores import SCORED, scores_by
 from wqcast.tasks.publish.tables import Output, file_name
 from wqcast.tasks.publish.verified import publish_metrics, verify
@@ -106,11 +106,11 @@ class Plan:
         about = self._about(at)
         return about.get("chain") == chain or (about.get("kind") == ISSUED and not self.request.overwrite)
 
-    def publish(self, at: int, origin: Origin, tables: Tables, checkpoint: Checkpoint, flawed: bool) -> None:
+    def publish(self, at: int, origin: Origin, results: Results, chain: str) -> None:
         """An origin at which a model failed is published without its fingerprint, so that it is tried again."""
-        self.lineage.save(self.times[at], checkpoint)
-        if flawed or not self._settled(at, checkpoint.chain):
-            publish_origin(origin, tables, "" if flawed else checkpoint.chain, self.request.overwrite)
+        self.lineage.save(self.times[at], Checkpoint(results.states, chain))
+        if not self._settled(at, chain):
+            publish_origin(origin, results, "" if results.flawed else chain, self.request.overwrite)
         self.lineage.keep({*self.times[:at:KEEP_EVERY], *self.times[max(0, at - 1) : at + 1]})
 
     def covered(self) -> int:

@@ -6,14 +6,13 @@ import pandas as pd
 
 from wqcast.tasks.errors import RunFailed
 from wqcast.tasks.fingerprint import fingerprint
-from wqcast.tasks.forecast import Forecast
 from wqcast.tasks.inputs import Inputs
 from wqcast.tasks.interpolate import steps_fingerprint
 from wqcast.tasks.lineage import LIVE, Checkpoint, Lineage, prune_backfills
 from wqcast.tasks.origin import ISSUED, Origin
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.readings import publish_readings
-from wqcast.tasks.publish.results import Tables, publish_current, publish_origin, tidy
+from wqcast.tasks.publish.results import Results, publish_current, publish_origin, publish_unknown_risks, tidy
 from wqcast.tasks.publish.verified import publish_metrics, verify
 from wqcast.tasks.runs import Run
 from wqcast.tasks.series import gaps_in_service, survey
@@ -40,13 +39,13 @@ class Night:
         run.note(name, gaps_in_service(series, settings, group), [overtaken] if self.late else [])
         run.data_fingerprint = fingerprint(run.data_fingerprint, steps_fingerprint(steps))
 
-    def publish(self, forecast: Forecast, tables: Tables, components: pd.DataFrame) -> None:
+    def publish(self, results: Results, components: pd.DataFrame) -> None:
         if not self.late:
-            self._lineage.save(self._time, Checkpoint(forecast.states))
+            self._lineage.save(self._time, Checkpoint(results.states))
             self._lineage.keep(set(self._lineage.times()[-self.origin.project.settings.operations.keep_checkpoints :]))
-        publish_origin(self.origin, tables)
+        publish_origin(self.origin, results)
         if not self.late:
-            publish_current(self.origin, tables.rows["forecasts"], components)
+            publish_current(self.origin, results.rows["forecasts"], components)
 
     def review(self) -> None:
         """Publish the readings and how earlier forecasts fared. This is done for a stale group too."""
@@ -54,6 +53,7 @@ class Night:
         if not self.late:
             if not origin.series.fresh.any():
                 publish_current(origin, pd.DataFrame(), pd.DataFrame())
+                publish_unknown_risks(origin)
             publish_readings(origin.project, origin.name, self._timeline, moment)
         verify(origin.project, origin.name, partial(self._inputs.timeline, origin.name), self._now)
         back = pd.Timedelta(seconds=SCORED_HORIZONS * max(86_400, origin.group.horizon.seconds))

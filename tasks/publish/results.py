@@ -1,10 +1,11 @@
 """Publishing one origin's results. A result has one owner: an issued forecast wins over a backfill."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pandas as pd
 
+from wq_models.results import State
 from wqcast.tasks.forecast import Forecast
 from wqcast.tasks.origin import BACKFILL, ISSUED, Origin
 from wqcast.tasks.project import Project
@@ -12,31 +13,39 @@ from wqcast.tasks.publish import rows
 from wqcast.tasks.publish.scores import validation_rows
 from wqcast.tasks.publish.tables import Output, file_name
 from wqcast.tasks.storage import sweep_staging
+from wqcast.tasks.warn import Warnings, unknown_risks
 
 
 @dataclass(frozen=True)
-class Tables:
-    """One origin's rows by table; its `metrics` by the name that sets their file apart."""
+class Results:
+    """One origin's `rows` by table, its `metrics` by the name that sets their file apart, and the state it leaves."""
 
     rows: dict[str, pd.DataFrame]
-    metrics: dict[str, pd.DataFrame] = field(default_factory=dict)
+    metrics: dict[str, pd.DataFrame]
+    states: dict[str, State]
+    flawed: bool
 
 
-def tabulate(origin: Origin, forecast: Forecast) -> Tables:
+def tabulate(origin: Origin, forecast: Forecast, warnings: Warnings) -> Results:
     reports = [(r.brief.model, r.brief.targets[0] if len(r.brief.targets) == 1 else None, r) for r in forecast.results]
-    return Tables(
-        {
-            "members": rows.member_rows(origin, forecast),
-            "weights": rows.weight_rows(forecast),
-            "trials": rows.joined(rows.trial_rows(model, target, r.trials) for model, target, r in reports),
-            "learned": rows.joined(rows.finding_rows(model, target, r.findings) for model, target, r in reports),
-            "forecasts": rows.forecast_rows(origin, forecast),
-        },
-        {"validation": validation_rows(origin, forecast)},
+    parts = {
+        "forecasts": [rows.forecast_rows(origin, forecast)],
+        "members": [rows.member_rows(origin, forecast)],
+        "weights": [rows.weight_rows(forecast)],
+        "trials": [rows.trial_rows(model, target, r.trials) for model, target, r in reports],
+        "learned": [rows.finding_rows(model, target, r.findings) for model, target, r in reports],
+        "risks": [],
+        "classes": [],
+    }
+    return Results(
+        {table: rows.joined([*own, warnings.rows.get(table, pd.DataFrame())]) for table, own in parts.items()},
+        {"validation": validation_rows(origin, forecast), **warnings.metrics},
+        forecast.states | warnings.states,
+        bool(forecast.problems or warnings.problems),
     )
 
 
-def publish_origin(origin: Origin, tables: Tables, chain: str = "", overwrite: bool = False) -> bool:
+def publish_origin(origin: Origin, results: Results, chain: str = "", overwrite: bool = False) -> bool:
     """False if an issued forecast already holds this origin, and stays."""
     output, name = Output(origin.project), file_name(origin.name, origin.as_of)
     common = {"group": origin.name, "as_of": origin.as_of, "kind": origin.kind, "issued_at": pd.Timestamp.now("UTC")}
@@ -46,12 +55,20 @@ def publish_origin(origin: Origin, tables: Tables, chain: str = "", overwrite: b
     with output.lock():
         if origin.kind == BACKFILL and not overwrite and output.metadata("forecasts", name).get("kind") == ISSUED:
             return False
-        for part, scores in tables.metrics.items():
+        for part, scores in results.metrics.items():
             output.write("metrics", file_name(origin.name, origin.as_of, part), scores, **common)
         # The forecast goes last: a backfill takes it as the sign that the origin is done.
-        for table, found in sorted(tables.rows.items(), key=lambda item: item[0] == "forecasts"):
+        for table, found in sorted(results.rows.items(), key=lambda item: item[0] == "forecasts"):
             output.write(table, name, found, about if table == "forecasts" else None, **common)
     return True
+
+
+def publish_unknown_risks(origin: Origin) -> None:
+    """A group too stale to forecast says so in `risks`, unless an earlier run did forecast this origin."""
+    output, name = Output(origin.project), file_name(origin.name, origin.as_of)
+    with output.lock():
+        if not output.metadata("forecasts", name):
+            output.write("risks", name, unknown_risks(origin), group=origin.name, as_of=origin.as_of, kind=origin.kind)
 
 
 def publish_current(origin: Origin, forecasts: pd.DataFrame, components: pd.DataFrame) -> None:
