@@ -19,6 +19,15 @@ def ingest_source(project: Project, source: Source, now: pd.Timestamp) -> Ingest
     store = Store(project.state, source.name)
     intake = Intake(store, Recipe.of(source, project.settings), int(now.timestamp()), Ingested(source.name))
     with lock(project.state, f"raw-{store.name}"):
-        ingest_files(project, source, intake)
+        if source.path:
+            ingest_files(project, source, intake)
+        elif source.open_meteo:
+            from wqcast.tasks.ingest.open_meteo import ingest_open_meteo
+
+            ingest_open_meteo(source, source.open_meteo, intake)
+        else:
+            from wqcast.tasks.ingest.sql import ingest_database
+
+            ingest_database(project.folder, source, intake)
         intake.commit()
     return intake.result

@@ -16,7 +16,7 @@ from wqcast.tasks.ingest.series import Rows, ValueReader
 from wqcast.tasks.ingest.sheet import Sheet, each, fill_down
 from wqcast.tasks.ingest.stamps import NO_TIME
 from wqcast.tasks.ingest.structure import filter_rows, infer_structure
-from wqcast.tasks.ingest.tally import NoTable, Refused, Tally
+from wqcast.tasks.ingest.tally import NoRows, Refused, Tally
 from wqcast.tasks.ingest.times import Times, read_times
 from wqcast.tasks.ingest.values import choose_decimal
 from wqcast.tasks.settings.sources import Column, Layout
@@ -57,17 +57,30 @@ def _has_numbers(sheet: Sheet, names: list[str], rows: Rows) -> NDArray[np.bool_
     return found
 
 
-def _check_shape(sheet: Sheet, layout: Layout, dated: NDArray[np.bool_], tally: Tally) -> None:
+def _width(sheet: Sheet) -> int:
+    return max((at for at, name in enumerate(sheet.names, 1) if name != f"#{at}"), default=0)
+
+
+def _refuse_long_rows(sheet: Sheet, layout: Layout) -> None:
     """Refuse values beyond the header's last name: every name after the lost one would be over the wrong column."""
-    width = max((at for at, name in enumerate(sheet.names, 1) if name != f"#{at}"), default=0)
-    for name in sheet.names[width:]:
+    for name in sheet.names[(width := _width(sheet)) :]:
+        dated = each(sheet[layout.time_columns[0]], lambda text: any(map(str.isdigit, text)))
         beyond = dated & each(sheet[name], lambda text: bool(re.fullmatch(r"[-+<]?[\d.,]+", text)))
         if beyond.any() and name not in (*layout.ignore, *layout.columns, *role_columns(layout)):
             raise Refused(
                 f"row {sheet.lines[beyond.argmax()]} has more values than the header has names ({width}), so the header "
                 "may be shifted or two names fused. Correct the row, or give every column's name with names = [...]"
             )
+
+
+def _check_short_rows(sheet: Sheet, layout: Layout, dated: NDArray[np.bool_], tally: Tally) -> None:
+    width = _width(sheet)
     if sheet.widths is not None and (short := dated & (sheet.widths < width)).any():
+        if short.sum() == dated.sum() > 2 and sheet.names[width - 1] in layout.columns:
+            raise Refused(
+                f"its header has {width} names but no row has as many values, so the header may be shifted. "
+                "Give the name of each column that the rows have with names = [...]"
+            )
         notice = (
             f"rows such as {sheet.lines[short.argmax()]} are shorter than the header; their last cells count as empty"
         )
@@ -114,7 +127,12 @@ def _check_level(label: str, column: Column, value: NDArray[np.float64], tally: 
 def _saturation_as_do(sheet: Sheet, mapping: Mapping, tally: Tally) -> None:
     """A bare "DO" that is always near 100 is a saturation."""
     for label, column in mapping.columns.items():
-        if column.parameter == "do" and mapping.labels is None and not re.search("mg|ppm|毫克", fold(label)):
+        if (
+            column.parameter == "do"
+            and mapping.labels is None
+            and not column.unit_column
+            and not re.search("mg|ppm|毫克", fold(label))
+        ):
             usual = pd.to_numeric(pd.Series(sheet[label][:: len(sheet) // 500 + 1], dtype="str"), errors="coerce")
             if usual.count() >= 3 and 40 < usual.median() < 200:
                 mapping.columns[label] = column.model_copy(update={"parameter": "do_saturation", "unit": "%"})
@@ -123,11 +141,12 @@ def _saturation_as_do(sheet: Sheet, mapping: Mapping, tally: Tally) -> None:
 
 def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Converted:
     if not len(sheet):
-        raise NoTable("it has a header but no rows")
+        raise NoRows("it has a header but no rows")
     layout = infer_structure(sheet, given, tally)
     sheet = filter_rows(sheet, layout, tally)
     if not len(sheet):
         return Converted([], layout, {}, True)
+    _refuse_long_rows(sheet, layout)
     layout, mapping = map_columns(sheet, layout, recipe, tally)
     if not given.columns:
         _saturation_as_do(sheet, mapping, tally)
@@ -148,7 +167,7 @@ def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Conver
         series = pd.MultiIndex.from_arrays([series, issued]).factorize(sort=True)[0]
     times = read_times(sheet, layout.time_columns, layout, recipe.timezone, series, tally)
     dated = (times.start != NO_TIME) & (issued is None or issued != NO_TIME)
-    _check_shape(sheet, layout, dated, tally)
+    _check_short_rows(sheet, layout, dated, tally)
     _usable_rows(sheet, layout, values, dated, tally)
     if layout.end_column:
         ends = read_times(sheet, [layout.end_column], layout, recipe.timezone, series, Tally())

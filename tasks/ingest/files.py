@@ -152,6 +152,11 @@ def _workbook(data: bytes, layout: Layout, tally: Tally) -> list[Sheet]:
         cells = {tab: book.get_sheet_by_name(tab).to_python(skip_empty_area=False) for tab in tabs}
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise Refused(f"{_DAMAGED}, or it has a password, or it is an archive and not a workbook") from None
+    except BaseException as error:
+        # The reader is written in Rust, whose panics are not ordinary exceptions.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise Refused(_DAMAGED) from None
     sheets: list[Sheet] = []
     for tab, rows in cells.items():
         try:

@@ -7,7 +7,7 @@ from wqcast.tasks.ingest.files import find_files, read_bytes
 from wqcast.tasks.ingest.intake import Intake
 from wqcast.tasks.ingest.read import read_file
 from wqcast.tasks.ingest.store import digest
-from wqcast.tasks.ingest.tally import Misfit, Refused, listing, quoted
+from wqcast.tasks.ingest.tally import Misfit, NoRows, Refused, listing, quoted
 from wqcast.tasks.project import Project
 from wqcast.tasks.settings.sources import Source
 
@@ -58,6 +58,8 @@ def ingest_files(project: Project, source: Source, intake: Intake) -> None:
             else:
                 origin, _ = intake.take_in(where, partial(read_file, data, path.name), before)
             intake.record(name, {"origin": origin, "digest": content, "stamp": stamps[path]})
+        except NoRows as empty:
+            intake.result.notices.append(f"{where}: {empty}")
         except Misfit as misfit:
             remedy = f"If the export or sensor changed, run: wqcast add {quoted(project.folder)} {quoted(path)}"
             intake.refuse(where, Misfit(f"{misfit}. {remedy}"))

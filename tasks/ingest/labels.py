@@ -87,7 +87,9 @@ def recognise(label: str) -> Match | None:
             return Match(
                 found.parameter, f"{stated} as {mass}".strip() if mass else stated, found.rank + 100 * converted
             )
-    return None
+    # A known name with something else in brackets, most often a unit that is not known.
+    odd = re.fullmatch(r"([^(\[]+)[(\[]([^()]+)[)\]] *", plain(label))
+    return replace(found, unit=odd[2]) if odd and (found := _named(odd[1])) else None
 
 
 def _without_last_filter(name: str) -> list[str]:

@@ -1,17 +1,19 @@
 """Deciding which parameter each column or label holds, and checking a table against what was decided before."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wq_models.parameters import PARAMETERS
-from wqcast.tasks.ingest.knowledge import MARKS, identity, key, place, plain, stem
+from wqcast.tasks.ingest.companions import unit_column, with_flags
+from wqcast.tasks.ingest.knowledge import MARKS, identity, place, plain, stem
 from wqcast.tasks.ingest.labels import TEMPERATURE, Match, recognise, recognise_declared, recognise_tag, settle
 from wqcast.tasks.ingest.recipe import Recipe
-from wqcast.tasks.ingest.sheet import Sheet
-from wqcast.tasks.ingest.structure import holds_flags, known_format
+from wqcast.tasks.ingest.sheet import Sheet, combine
+from wqcast.tasks.ingest.structure import known_format, usual_cell
 from wqcast.tasks.ingest.tally import Misfit, NoTable, Refused, Tally, listing
 from wqcast.tasks.ingest.units import conversion
 from wqcast.tasks.settings.sources import Column, Layout
@@ -36,6 +38,7 @@ def role_columns(layout: Layout) -> list[str]:
         *layout.unit_columns,
         *layout.flag_columns,
         *(name for column in layout.columns.values() for name in column.flag_columns),
+        *(column.unit_column for column in layout.columns.values() if column.unit_column),
         *layout.where,
         *layout.exclude,
         *filter(None, single),
@@ -48,13 +51,22 @@ def _labels(sheet: Sheet, layout: Layout) -> pd.Categorical | None:
         return None
     if not layout.value_column:
         raise Refused("label_columns is set, but no column of values was found; set value_column")
-    count = len(layout.label_columns)
+    parts = [sheet[name] for name in layout.label_columns]
+    if units := [sheet[name] for name in layout.unit_columns]:
+        # Where there is no value, the number will be the detection limit, whose unit comes last.
+        empty = pd.Categorical.from_codes(np.asarray(sheet[layout.value_column] == "", np.int8), ["", "empty"])
+        parts.append(
+            combine([empty, *units], lambda no_value, *cells: next(filter(None, cells[:: -1 if no_value else 1]), ""))
+        )
 
-    def label(name: str, *cells: str) -> str:
-        details = [*cells[: count - 1], next(filter(None, cells[count - 1 :]), "")]
+    def label(name: str, *details: str) -> str:
         return name and name + "".join(f" ({detail})" for detail in details if detail.lower() not in MARKS["blank"])
 
-    return sheet.joined(layout.label_columns + layout.unit_columns, label)
+    return combine(parts, label)
+
+
+def _unit_column(sheet: Sheet, name: str, layout: Layout, found: dict[str, Any]) -> str | None:
+    return None if layout.label_columns else unit_column(sheet, name, sum(map(bool, found.values())) == 1)
 
 
 def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) -> dict[str, Match | str]:
@@ -63,9 +75,14 @@ def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) 
     found = {
         name: Match(known[name].parameter, known[name].unit or "")
         if name in known
-        else recognise_declared(name, recipe.units) or recognise(name) or (recognise_tag(name) if tagged else None)
+        else recognise_declared(name, recipe.units)
+        or recognise(name)
+        or (recognise_tag(name) if tagged or name.count(".") > 1 else None)
         for name in names
     }
+    for name, match in found.items():
+        if match and match.unit in ("", "?") and (column := _unit_column(sheet, name, layout, found)):
+            found[name] = replace(match, unit=usual_cell(sheet, column) or match.unit)
     others = [PARAMETERS[match.parameter] for match in found.values() if match and match.parameter in PARAMETERS]
     airy = [other.weather or other.name.startswith("pm") for other in others if other.name != "pressure"]
     explicit = {other.name for other in others}
@@ -79,49 +96,6 @@ def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) 
     }
 
 
-def _own_flags(sheet: Sheet, name: str, layout: Layout) -> list[str]:
-    """The flag columns that are named after a value column."""
-    own = {key(name), stem(name)}
-    return [
-        other
-        for other in sheet.names
-        if (re.fullmatch(r"p\d{5}", key(name)) and key(other) == f"r{key(name)[1:]}")
-        or any(
-            key(other) == f"f{base}"
-            or (key(other).startswith(base) and holds_flags(sheet, other, key(other)[len(base) :], layout))
-            or (key(other).endswith(base) and holds_flags(sheet, other, key(other)[: -len(base)], layout))
-            for base in own
-        )
-        if other != name
-    ]
-
-
-def _with_flags(sheet: Sheet, layout: Layout, columns: dict[str, Column]) -> tuple[Layout, dict[str, Column]]:
-    """A lone flag column speaks for its row; in a wide table, each of several speaks for the column before it."""
-    general = [
-        name for name in sheet.names if name not in role_columns(layout) and holds_flags(sheet, name, name, layout)
-    ]
-    if not layout.label_columns:
-        following = dict(zip(sheet.names, sheet.names[1:], strict=False))
-        repeated = [
-            name
-            for name in general
-            if any(
-                re.fullmatch(rf"{re.escape(name)}( #|\.)\d+", other) or re.search(r"( #|\.)\d+$", name)
-                for other in general
-            )
-        ]
-        for name, column in columns.items():
-            flags = _own_flags(sheet, name, layout) or [after for after in repeated if after == following.get(name)]
-            if "flag_columns" not in column.model_fields_set:
-                columns[name] = column.model_copy(update={"flag_columns": flags})
-        general = [name for name in general if name not in repeated]
-    flags = layout.flag_columns if "flag_columns" in layout.model_fields_set else general
-    every = flags + [name for column in columns.values() for name in column.flag_columns]
-    marks = MARKS["opc"] if any("192" in sheet[name].categories for name in every) else {}
-    return layout.model_copy(update={"flag_columns": flags, "marks": marks | layout.marks}), columns
-
-
 def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping) -> None:
     found = _recognised(sheet, names, layout, recipe)
     mapping.ignored |= {name: why for name, why in found.items() if isinstance(why, str)}
@@ -133,7 +107,13 @@ def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mappi
         station = None if layout.station_columns else match.station
         unit = _tidy(match.unit, match.parameter, recipe)
         missing = known[name].missing if name in known else []
-        mapping.columns[name] = Column(parameter=match.parameter, unit=unit, station=station, missing=missing)
+        mapping.columns[name] = Column(
+            parameter=match.parameter,
+            unit=unit,
+            unit_column=_unit_column(sheet, name, layout, found),
+            station=station,
+            missing=missing,
+        )
     if not mapping.columns:
         why = "".join(f" {name!r} {reason}." for name, reason in list(mapping.ignored.items())[:3])
         example = next((name for name in reversed(names)), "name")
@@ -146,7 +126,7 @@ def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mappi
 def _tidy(unit: str, parameter: str, recipe: Recipe) -> str:
     """The standard spelling for a unit that needs no conversion."""
     standard = recipe.units[parameter]
-    return standard if conversion(unit, parameter, standard) == (1, 0) else unit
+    return standard if standard and conversion(unit, parameter, standard) == (1, 0) else unit
 
 
 def _follow(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping, tally: Tally) -> None:
@@ -195,8 +175,14 @@ def map_columns(sheet: Sheet, layout: Layout, recipe: Recipe, tally: Tally) -> t
         _follow(sheet, names, layout, recipe, mapping, tally)
     else:
         _infer(sheet, names, layout, recipe, mapping)
-    layout, mapping.columns = _with_flags(sheet, layout, mapping.columns)
-    used = {sheet.need(name) for name in role_columns(layout.model_copy(update={"columns": mapping.columns}))}
+    layout = with_flags(
+        sheet,
+        layout,
+        mapping.columns,
+        [name for name in sheet.names if name not in used and identity(name) not in skipped],
+    )
+    mapping.columns = layout.columns
+    used = {sheet.need(name) for name in role_columns(layout)}
     unread = (
         name for name in dict.fromkeys([*present, *sheet.names]) if name and name not in {*used, *mapping.columns}
     )

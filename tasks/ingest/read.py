@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
 from wqcast.tasks.ingest.convert import Converted, convert
@@ -39,6 +38,9 @@ def read_tables(opener: Callable[[Layout, Tally], list[Sheet]], recipe: Recipe) 
             return _read(opener(layout, tally), recipe.layouts[index:], recipe, tally)
         except Refused as refusal:
             refusals.append(refusal)
+        except (ValueError, LookupError, ArithmeticError, TypeError, MemoryError) as error:
+            # However strange a file is, it costs only itself.
+            raise Refused(f"it could not be read as a table ({type(error).__name__}: {str(error)[:100]})") from error
     raise next((refusal for refusal in refusals if not isinstance(refusal, Misfit)), refusals[0])
 
 
@@ -87,9 +89,8 @@ def _read(sheets: list[Sheet], layouts: list[Layout], recipe: Recipe, tally: Tal
             tables[index] = convert(sheets[index], layout, recipe, Tally())
     parts = [part for table in tables.values() for part in table.parts]
     ranks = [rank for table in tables.values() for rank in range(len(table.parts))]
-    preference = np.repeat(np.array(ranks, np.int64), [len(part) for part in parts])
     return Read(
-        without_duplicates(stack(parts), preference, recipe.totals, tally),
+        without_duplicates(parts, ranks, recipe.totals, tally),
         tally,
         [table.layout for table in tables.values()],
         {name: why for table in tables.values() for name, why in table.ignored.items()},

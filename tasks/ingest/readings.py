@@ -72,16 +72,23 @@ def lowest(key: NDArray[np.int64], score: NDArray[np.int64]) -> NDArray[np.int64
     return order[score[order] == best[np.cumsum(first) - 1]]
 
 
-def without_duplicates(
-    frame: pd.DataFrame, preference: NDArray[np.int64], totals: Sequence[str], tally: Tally
-) -> pd.DataFrame:
-    """Sort one file's readings, and settle those of one station, parameter and time.
+def _plainly_distinct(parts: list[pd.DataFrame]) -> bool:
+    """The usual case: each parameter has one column, whose times rise within each station."""
+    parameters = [name for part in parts for name in part["parameter"].cat.categories]
+    return len(set(parameters)) == len(parameters) and all(np.all(np.diff(keys(part)) > 0) for part in parts)
 
-    The preferred column wins. Equal values are one reading; unequal ones are replicates and all stay, but for
+
+def without_duplicates(parts: list[pd.DataFrame], ranks: list[int], totals: list[str], tally: Tally) -> pd.DataFrame:
+    """Join one file's columns, and settle the readings of one station, parameter and time.
+
+    The column of the lowest rank wins. Equal values are one reading; unequal ones are replicates and all stay, but for
     totals, which would be added up, so that only the largest stays.
     """
+    frame = stack(parts)
+    if _plainly_distinct(parts):
+        return frame
     key = keys(frame)
-    order = lowest(key, preference)
+    order = lowest(key, np.repeat(np.array(ranks, np.int64), [len(part) for part in parts]))
     tally.count("readings also in a preferred column", len(frame) - len(order))
     key = key[order]
     first = firsts(key)

@@ -73,12 +73,28 @@ class ValueReader:
         masked = np.isin(numbers.value, stand_ins)[cells]
         self.tally.count("sentinels", masked.sum())
         value[masked] = np.nan
-        if rule != (1, 0):
+        if column.unit_column:
+            factor, offset = self._row_units(column, standard, rule, rows, ~np.isnan(value))
+            found.value = np.round(value * factor + offset, 10)
+        elif rule != (1, 0):
             found.value = np.round(value * rule[0] + rule[1], 10)
         present = ~np.isnan(value)
         self.tally.count("non-detects", (present & (found.qualifier == _BELOW)).sum())
         self.tally.count("failed by the source's marks", (present & (found.flag == FAIL)).sum())
         return found
+
+    def _row_units(
+        self, column: Column, standard: str, rule: tuple[float, float], rows: Rows, present: NDArray[np.bool_]
+    ) -> NDArray[np.float64]:
+        """Each row's factor and offset. A row that states no unit has the column's."""
+        cells = self.sheet[column.unit_column or ""][rows]
+        rules = [conversion(unit, column.parameter, standard) if unit else rule for unit in cells.categories]
+        factors = np.array([own or (np.nan, np.nan) for own in rules])[cells.codes].T
+        if len(wrong := np.flatnonzero(present & np.isnan(factors[0]))):
+            raise Refused(
+                f"row {self.sheet.lines[rows[wrong[0]]]}: {cells[wrong[0]]!r} does not convert to {standard}; correct it, or leave such rows out with exclude"
+            )
+        return factors
 
     def _joined(
         self, mark: str, label: str, column: Column, standard: str, rule: tuple[float, float]

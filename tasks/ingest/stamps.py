@@ -58,9 +58,20 @@ class Stamps:
         return Stamps(self.day[rows], self.second[rows], self.days[rows], self.zone[rows], self.yearless, self.order)
 
 
+def clock_in_date(text: str) -> int:
+    """The second of the day in a cell that holds a date: 0 with no clock, `NO_TIME` for any other cell."""
+    if not (found := re.match(_STAMP, fold(text)) if len(text) < 60 else None):
+        return NO_TIME
+    return 0 if found["clock"] in ("", "z") else parse_clock(found["clock"])[0]
+
+
 def is_date(text: str) -> bool:
-    found = re.match(_STAMP, fold(text)) if len(text) < 60 else None
-    return bool(found and (not found["clock"] or parse_clock(found["clock"])[0] != NO_TIME))
+    return clock_in_date(text) != NO_TIME
+
+
+def bare_clock(text: str) -> str:
+    """A clock without the day zero that spreadsheets and databases put before it."""
+    return re.sub(r"^(1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]?", "", fold(text)) or "0" * bool(text)
 
 
 def parse_clock(text: str) -> tuple[int, str]:

@@ -1,6 +1,7 @@
 """Inferring which columns hold the time, the station, the labels and the flags."""
 
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from wqcast.tasks.ingest.knowledge import FORMATS, MARKS, WORDS, ZONE_IN_NAME, fold, has_role, key, named, place
 from wqcast.tasks.ingest.labels import recognise
 from wqcast.tasks.ingest.sheet import Sheet, each
-from wqcast.tasks.ingest.stamps import is_date, parse_clock
+from wqcast.tasks.ingest.stamps import bare_clock, clock_in_date, is_date, parse_clock
 from wqcast.tasks.ingest.tally import NoTable, Tally, listing
 from wqcast.tasks.ingest.values import meaning
 from wqcast.tasks.settings.sources import Layout
@@ -34,15 +35,14 @@ def _sample(sheet: Sheet, name: str) -> list[str]:
     return cells[filled[:: max(1, len(filled) // 40)]].tolist()
 
 
-def _mostly(sheet: Sheet, name: str, test: Any) -> bool:
+def _mostly(sheet: Sheet, name: str, test: Callable[[str], object]) -> bool:
     cells = _sample(sheet, name)
     return sum(bool(test(cell)) for cell in cells) * 2 >= len(cells) > 0
 
 
 def _is_clock(text: str) -> bool:
-    return parse_clock(re.sub(r"^(1899|1900|1970)-\d\d-\d\d[ t]?", "", fold(text)))[0] >= 0 or bool(
-        re.fullmatch(r"0\.\d+|\d{1,4}", text)
-    )
+    text = bare_clock(text)
+    return not is_date(text) and (parse_clock(text)[0] >= 0 or bool(re.fullmatch(r"0\.\d+|\d{1,4}", text)))
 
 
 def _zone_in(name: str) -> str:
@@ -50,13 +50,12 @@ def _zone_in(name: str) -> str:
 
 
 def _time_columns(sheet: Sheet) -> list[str]:
-    candidates = [name for name in named(sheet.names, "time") if place(name, "issued") is None]
-    clocks = [name for name in candidates if _mostly(sheet, name, _is_clock)]
-    dates = [
-        name
-        for name in candidates
-        if name not in clocks and _mostly(sheet, name, lambda text: is_date(text) or re.fullmatch(_COUNTED, text))
-    ]
+    candidates = named(sheet.names, "time")
+    clocks = [name for name in named(sheet.names, "clock") if _mostly(sheet, name, _is_clock)]
+    dates = [name for name in candidates if _mostly(sheet, name, lambda text: is_date(bare_clock(text)))] or [
+        name for name in candidates if _mostly(sheet, name, lambda text: re.fullmatch(_COUNTED, text))
+    ][:1]
+    clocks = [name for name in clocks if name not in dates]
     parts = [named(sheet.names, part)[:1] for part in ("year", "month", "day", "hour", "minute")]
     if not dates and parts[0] and parts[1]:
         found = [part[0] for part in parts[: parts.index([]) if [] in parts else 5]]
@@ -72,9 +71,7 @@ def _time_columns(sheet: Sheet) -> list[str]:
             "spelt in an unusual way give time_format"
         )
     # A full time is better than a date, and one whose zone is stated better than a local one.
-    timed = [
-        name for name in dates if _mostly(sheet, name, lambda text: re.search(r"[:时](?!00(:00)?$)|[1-9]0?:", text))
-    ]
+    timed = [name for name in dates if any(clock_in_date(text) > 0 for text in _sample(sheet, name))]
     date = max(timed or dates, key=lambda name: bool(_zone_in(name)) and bool(timed or clocks))
     clocks.sort(key=lambda name: _zone_in(name) != _zone_in(date))
     return [date] if timed else [date, *clocks[:1]]
@@ -99,6 +96,10 @@ def _long(sheet: Sheet, layout: Layout, taken: list[str]) -> dict[str, Any]:
         "unit_columns": named(sheet.names, "unit")[:1] + named(sheet.names, "limit_unit")[:1],
         "limit_column": next(iter(named(sheet.names, "limit")), None),
     }
+
+
+def usual_cell(sheet: Sheet, name: str) -> str:
+    return max(cells := _sample(sheet, name), key=cells.count, default="")
 
 
 def holds_flags(sheet: Sheet, name: str, role_name: str, layout: Layout) -> bool:

@@ -23,6 +23,10 @@ class NoTable(Refused):
     """A file or worksheet with no dated rows under a header."""
 
 
+class NoRows(NoTable):
+    """A header with nothing under it, as a quiet day's export is."""
+
+
 class Unavailable(Refused):
     """An input that may well be readable in a few seconds."""
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
@@ -25,7 +26,10 @@ MAX_COLUMNS = 20_000
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
     """One row for each record. A comment is not searched for quotes, which it need not balance."""
-    lines = (line.replace('"', "") if line.startswith("#") else line for line in io.StringIO(text, newline=None))
+    lines = (
+        line.replace('"', "") if line[0] == "#" and line.count('"') % 2 else line
+        for line in io.StringIO(text, newline=None)
+    )
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
     try:
         for row in reader:
@@ -35,7 +39,13 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _head(text: str, separator: str) -> list[Row]:
-    return list(islice(_rows(text[:_HEAD_CHARACTERS], separator), HEAD_ROWS))
+    """Enough rows to hold the header, however many comments come first."""
+    rows, counted = [], 0
+    for row in islice(_rows(text[:_HEAD_CHARACTERS], separator), HEAD_ROWS):
+        rows.append(row)
+        if (counted := counted + (any(row) and not row[0].startswith("#"))) > 300:
+            break
+    return rows
 
 
 def _choose_separator(text: str, layout: Layout) -> str:
@@ -43,7 +53,7 @@ def _choose_separator(text: str, layout: Layout) -> str:
 
     def merit(separator: str) -> tuple[bool, int, int]:
         try:
-            rows = _head(text[: _HEAD_CHARACTERS // 2], separator) if separator in text[:_HEAD_CHARACTERS] else []
+            rows = _head(text, separator) if separator in text[:_HEAD_CHARACTERS] else []
         except Refused:
             rows = []
         known, at = best_row(rows, layout)
@@ -62,11 +72,24 @@ def read_text(text: str, layout: Layout) -> list[Sheet]:
     head = _head(text, separator)
     header = find_header(head, layout)
     if separator != " " and (sheet := _rectangular(text, separator, head, header)) is not None:
-        return [sheet]
-    rows = list(_rows(text, separator))
-    if not text.endswith(("\n", "\r")):
-        _refuse_cut_off(rows, header)
-    return read_rows(rows, layout)
+        sheets = [sheet]
+    else:
+        rows = list(_rows(text, separator))
+        if not text.endswith(("\n", "\r")):
+            _refuse_cut_off(rows, header, text[-1000:].splitlines()[-1])
+        sheets = read_rows(rows, layout)
+    for sheet in sheets if '"' in text else ():
+        _refuse_swallowed_rows(sheet, separator)
+    return sheets
+
+
+def _refuse_swallowed_rows(sheet: Sheet, separator: str) -> None:
+    """A stray quote makes one cell of all the rows up to the next quote."""
+    mark = re.escape(separator) if separator not in "\t " else separator
+    row_inside = rf"[\r\n](?:[^\r\n{mark}]*{mark}){{{min(len(sheet.names) - 1, 20)}}}"
+    for array in sheet.arrays:
+        if (at := pc.index(pc.match_substring_regex(array, row_inside), True).as_py()) >= 0:
+            raise Refused(f"row {sheet.lines[at]} opens a quote that takes in the rows after it; close or remove it")
 
 
 def _rectangular(text: str, separator: str, head: list[Row], header: Header) -> Sheet | None:
@@ -98,10 +121,10 @@ def _anchor(rows: list[Row], header: Header) -> tuple[int, str]:
     return next(((at, cell) for at, cell in enumerate(cells) if cell and has_role(cell)), (0, ""))
 
 
-def _refuse_cut_off(rows: list[Row], header: Header) -> None:
+def _refuse_cut_off(rows: list[Row], header: Header, line: str) -> None:
     *earlier, last = rows[header.body :] or [[]]
     width = min((len(row) for row in earlier if len(row) > 1), default=len(header.names))
-    if 0 < len(last) < min(width, len(header.names)) and any(map(is_date, last)):
+    if (len(last) < min(width, len(header.names)) or line.count('"') % 2) and any(map(is_date, last)):
         raise Refused(f"it stops in the middle of row {len(rows)}: it is truncated or still being written")
 
 

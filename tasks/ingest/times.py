@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wq_models.timegrid import DAY, Duration, standard_offset, zone
 from wqcast.tasks.ingest.knowledge import WORDS, ZONE_IN_NAME, fold
 from wqcast.tasks.ingest.sheet import Sheet, combine, fill_down
-from wqcast.tasks.ingest.stamps import NO_TIME, Stamps, parse_clock, parse_stamps
+from wqcast.tasks.ingest.stamps import NO_TIME, Stamps, bare_clock, parse_clock, parse_stamps
 from wqcast.tasks.ingest.tally import Refused, Tally
 from wqcast.tasks.settings.sources import DateOrder, Layout
 
@@ -51,7 +51,7 @@ def _zone_names() -> dict[str, str]:
 def zone_of(text: str, home: str) -> tzinfo | None:
     """The zone for an offset, an abbreviation or a name. `home` settles abbreviations such as CST."""
     text = fold(text).strip("() ")
-    if found := re.match(r"(?:utc|gmt)? ?([+-]?) ?([01]?\d)(?::?([0-5]\d)|(\.\d+))?(?::00)?(?:$|\))", text):
+    if found := re.fullmatch(r"(?:utc|gmt)? ?([+-]?) ?([01]?\d)(?::?([0-5]\d)|(\.\d+))?(?::00)?", text):
         offset = timedelta(hours=float(found[2] + (found[4] or "")), minutes=int(found[3] or 0))
         return timezone(-offset if found[1] == "-" else offset)
     for month in (1, 7):
@@ -63,25 +63,25 @@ def zone_of(text: str, home: str) -> tzinfo | None:
     return ZoneInfo(_zone_names()[text]) if text in _zone_names() else None
 
 
-def stated_zone(sheet: Sheet, columns: list[str]) -> str:
-    """The zone that the header of a time column, or the title, states."""
+def _stated_zone(sheet: Sheet, columns: list[str], home: str, tally: Tally) -> str:
+    """The zone that the header of a time column, or the title, states. "EST/EDT" says only that the clock is local."""
     for name in reversed(columns):
-        if found := ZONE_IN_NAME.search(fold(sheet.need(name))):
-            return found[0]
+        if found := ZONE_IN_NAME.findall(fold(sheet.need(name))):
+            return found[0] if len({zone_of(text, home) for text in found}) == 1 else ""
     for line, following in zip(sheet.title, [*sheet.title[1:], ""], strict=False):
-        about = dict(zip(fold(line.replace("\t", "|")).split("|"), following.split("\t"), strict=False))
+        about = dict(zip(line.lower().split("\t"), following.split("\t"), strict=False))
         if re.fullmatch(r"-?\d{1,5}", seconds := about.get("utc_offset_seconds", "")):
             return f"{int(seconds) / 3600:+}"
-        if found := re.search(WORDS["zone_title"], line):
-            return found[1]
+        if stated := re.search(WORDS["zone_title"], line):
+            if zone_of(stated[1], home):
+                return stated[1]
+            tally.say(f"its title gives the zone as {stated[1]!r}; if that is not {home}, set the source's timezone")
     return ""
 
 
 def _clocks(column: pd.Categorical) -> tuple[Seconds, pd.Categorical]:
     """A column of clock times, which may be hours, hhmm without its zeros, or fractions of a day."""
-    texts = [
-        re.sub(r"^(1899|1900|1970)-\d\d-\d\d[ t]?", "", fold(text)) or "0" * bool(text) for text in column.categories
-    ]
+    texts = [bare_clock(text) for text in column.categories]
     if any(re.fullmatch(r"\d{3,6}", text) for text in texts):
         width = 6 if any(re.fullmatch(r"\d{5,6}", text) for text in texts) else 4
         texts = [text.zfill(width) if text.isdigit() else text for text in texts]
@@ -103,12 +103,9 @@ def read_stamps(sheet: Sheet, columns: list[str], layout: Layout) -> Stamps:
             [combine(cells[3:5], lambda hour, minute="0": f"{hour}:{minute:0>2}")] if len(cells) == 5 else cells[3:4]
         )
         cells = [combine(cells[:3], lambda *parts: "-".join(parts) if all(parts) else ""), *clock]
-    if len(cells) == 2:
-        cells[0] = (
-            combine([cells[0], fill_down(cells[0]), cells[1]], lambda own, above, clock: above if clock else own)
-            if "" in cells[0].categories
-            else cells[0]
-        )
+    if len(cells) == 2 and "" in cells[0].categories:
+        # A date may be written only beside the day's first clock time.
+        cells[0] = combine([cells[0], fill_down(cells[0]), cells[1]], lambda own, above, clock: above if clock else own)
     stamps = parse_stamps(cells[0].categories, layout.date_order, layout.time_format)[cells[0].codes]
     if len(cells) == 2:
         stamps.second, stamps.zone = _clocks(cells[1])
@@ -184,7 +181,7 @@ def read_times(
     for code, name in enumerate(zones.categories):
         if not len(rows := np.flatnonzero(timed & (zones.codes == code))):
             continue
-        stated = name or ("" if layout.timezone else stated_zone(sheet, columns))
+        stated = name or ("" if layout.timezone else _stated_zone(sheet, columns, home, tally))
         where = zone_of(stated, layout.timezone or home) if stated else zone(layout.timezone or home)
         if where is None:
             remedy = "write it as an offset such as +01:00" if name else "set the source's timezone"

@@ -25,6 +25,7 @@ class Column(Table):
 
     parameter: str
     unit: str | None = None
+    unit_column: str | None = None
     station: str | None = None
     flag_columns: Names = []
     period: Span | None = None

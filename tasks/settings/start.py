@@ -129,10 +129,9 @@ def start_project(
         unit = next(column.get("unit", "") for column in columns if column["parameter"] == name)
         text += named_table("parameters", name, {"unit": unit})
     for proposal in proposals:
-        unlike = proposal.series.groupby("station")["kind"].agg(
-            lambda kinds: None if proposal.kind in set(kinds) else kinds.iloc[0]
-        )
-        text += "".join(named_table("stations", str(name), {"kind": kind}) for name, kind in unlike.dropna().items())
+        alike = proposal.series["station"][proposal.series["kind"] == proposal.kind]
+        unlike = proposal.series[~proposal.series["station"].isin(alike)].groupby("station")["kind"].first()
+        text += "".join(named_table("stations", str(name), {"kind": kind}) for name, kind in unlike.items())
     save(text, settings_file)
     newest = max(int(found.readings["end"].max()) for found in measured if found.name in forecast)
     patience = max(2 * DAY, 3 * min(proposal.step.seconds for proposal in proposals))

@@ -1,0 +1,31 @@
+"""`wqcast add`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wqcast.deployments.commands.inspect import Options
+
+
+def add(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")],
+    file: Annotated[Path, typer.Argument(help="A file, quoted glob or drop folder.")],
+    source: Annotated[str | None, typer.Option(help="The source that this continues, as a new sensor does.")] = None,
+    options: Options = None,
+) -> None:
+    """Add a source to a project, or teach it a file whose header or units changed."""
+    from wqcast.tasks.ingest.describe import group_lines, printable, summary
+    from wqcast.tasks.ingest.survey import parse_options
+    from wqcast.tasks.ingest.tally import quoted
+    from wqcast.tasks.project import Project
+    from wqcast.tasks.settings.extend import add_file
+
+    added = add_file(Project.open(folder), file, source, parse_options(options or []))
+    lines = [
+        *(summary(added.found, added.recipe) if added.found else ()),
+        *(added.changes or [f"The project already reads {file}; nothing was changed."]),
+        *group_lines(added.groups),
+    ]
+    typer.echo("\n".join(map(printable, lines)))
+    typer.echo(f"Next:\n  wqcast run {quoted(folder)}")
