@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from wqcast.deployments.commands.add import add
 from wqcast.deployments.commands.init import init
 from wqcast.deployments.commands.inspect import inspect
 from wqcast.deployments.commands.run import backfill, demo, run
+from wqcast.deployments.commands.status import status
 from wqcast.tasks.errors import RunFailed, UserError
 
 app = typer.Typer(
@@ -18,7 +20,7 @@ app = typer.Typer(
 )
 
 
-for command in (demo, init, inspect, run, backfill):
+for command in (demo, init, add, inspect, run, backfill, status):
     app.command()(command)
 
 

@@ -2,21 +2,18 @@
 
 from functools import partial
 
-from prefect import flow
-
-from wqcast.flows.progress import tracked
-from wqcast.flows.stages import ingest, recorded, stage, train_and_forecast, validate
+from wqcast.flows.launch import project_flow
+from wqcast.flows.outcome import backfill_name, backfill_run, waiting_for
+from wqcast.flows.progress import Progress, StepFailed
+from wqcast.flows.stages import ingest, stage, train_and_forecast, validate
+from wqcast.flows.steps import isolated, merged, step
 from wqcast.flows.workers import Workers, workers
-from wqcast.tasks.backfill import Plan, Request
-from wqcast.tasks.errors import RunFailed
-from wqcast.tasks.fingerprint import fingerprint
-from wqcast.tasks.lineage import Checkpoint, lineage_lock
-from wqcast.tasks.project import Project
+from wqcast.tasks.backfill import Plan, Request, check_backfill, nothing_covered
+from wqcast.tasks.lineage import lineage_lock
 from wqcast.tasks.runs import Run
-from wqcast.tasks.times import local, stamp
 
 
-@flow(name="wqcast-backfill", persist_result=False)
+@project_flow("wqcast-backfill", backfill_name, check_backfill)
 def backfill(
     folder: str,
     start: str,
@@ -28,29 +25,39 @@ def backfill(
     overwrite: bool = False,
 ) -> Run:
     """Forecast from each past origin, ends included. Origins whose inputs have not changed are skipped."""
-    project = Project.open(folder, models)
+    project = check_backfill(folder, start, end, every, models, retrain_every)
     request = Request.parse(project, start, end, every, retrain_every, as_known, overwrite)
-    with recorded(project, "backfill") as run, workers(project) as pool:
+    with backfill_run(project) as run, workers(project) as pool:
         ingest(run, project)
         inputs = validate(run, project, request.moments[-1])
-        plans = [Plan(project, name, request, inputs) for name in project.settings.groups]
+        plans = [Plan(project, name, request, inputs, run) for name in project.settings.groups]
         for plan in plans:
-            with lineage_lock(project, plan.identity):
+            with isolated(run, plan.name), waiting_for(lineage_lock(project, plan.identity)):
                 _replay(run, pool, plan)
-            stage(run, "verify", plan.name, partial(plan.review, run))
+                stage(run, "verify", plan.name, plan.review)
         if not any(plan.covered() for plan in plans):
-            raise RunFailed(f"No series has fresh readings at any origin from {start} to {end}.")
+            raise nothing_covered(run, start, end)
     return run
 
 
 def _replay(run: Run, pool: Workers, plan: Plan) -> None:
-    first, checkpoint = stage(run, "resume", plan.name, lambda: plan.resume(run))
-    for at in tracked(range(first, len(plan.times)), f"backfill {plan.name}"):
-        about = f"{plan.name} {local(stamp(plan.times[at]), plan.project.settings.timezone)}"
-        origin, chain = stage(run, "interpolate", about, partial(plan.origin, at, checkpoint))
-        checkpoint = Checkpoint(checkpoint.states, chain)
-        if origin.series.fresh.any():
-            results = train_and_forecast(run, pool, origin, about)
-            checkpoint = Checkpoint(results.states, chain)
-            stage(run, "publish", about, partial(plan.publish, at, origin, results, chain))
-    run.data_fingerprint = fingerprint(run.data_fingerprint, checkpoint.chain)
+    first = stage(run, "resume", plan.name, plan.resume)
+    progress = Progress(plan.name, "origins", len(plan.times), first, estimate=True)
+    for at in range(first, len(plan.times)):
+        step("origin", plan.label(at), partial(_origin, run, pool, plan, at), _fault)
+        progress.advance()
+
+
+def _origin(run: Run, pool: Workers, plan: Plan, at: int) -> bool:
+    """Whether a model failed."""
+    with merged():
+        origin = stage(run, "interpolate", "", partial(plan.advance, at))
+        if not origin.series.fresh.any():
+            return False
+        results = train_and_forecast(run, pool, origin)
+        stage(run, "publish", "", partial(plan.publish, at, origin, results))
+        return results.flawed
+
+
+def _fault(flawed: bool) -> StepFailed | None:
+    return StepFailed("A model failed here. The run's problems name it.") if flawed else None

@@ -1,24 +1,89 @@
-"""Progress of long work, with the time remaining."""
+"""What a run says while it works: a few lines on the terminal, and everything in Prefect's logs."""
 
+import logging
+import sys
 import time
-from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
+from uuid import UUID
 
 from prefect import get_run_logger
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.settings import get_current_settings
+
+from wqcast.tasks.errors import RunFailed, UserError
+from wqcast.tasks.ingest.describe import printable
 
 EVERY = 5  # seconds between reports
 
 
-def tracked(items: range, what: str) -> Iterator[int]:
-    """Yield the items, reporting on the way. The first one searches, so it is left out of the estimate."""
-    since = reported = time.monotonic()
-    for done, item in enumerate(items, 1):
-        yield item
-        now = time.monotonic()
-        if done == 1:
-            since = now
-        if now - reported >= EVERY or done == len(items):
-            left = timedelta(seconds=round((now - since) / max(1, done - 1) * (len(items) - done)))
-            remaining = f", about {left} left" if left else ""
-            get_run_logger().info("%s: %d of %d origins%s", what, items.start + done, items.stop, remaining)
-            reported = now
+class StepFailed(Exception):
+    """Fails a task run whose reason the run reports anyway."""
+
+
+EXPECTED = (StepFailed, UserError, RunFailed, OSError)
+
+
+def _ours(record: logging.LogRecord) -> bool:
+    return str(getattr(record, "flow_name", "")).startswith("wqcast-")
+
+
+def _not_ours(record: logging.LogRecord) -> bool:
+    return not _ours(record)
+
+
+def _without_expected_traceback(record: logging.LogRecord) -> bool:
+    if _ours(record) and record.exc_info and isinstance(record.exc_info[1], EXPECTED):
+        record.exc_info = None
+    return True
+
+
+def quiet_console() -> None:
+    """Keep the states of wqcast's runs, and no one else's, off the terminal. PREFECT_LOGGING_LEVEL=DEBUG shows them."""
+    if get_current_settings().logging.level == "DEBUG":
+        return
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, PrefectConsoleHandler):
+            handler.addFilter(_not_ours)
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_expected_traceback)
+
+
+def say(message: str) -> None:
+    get_run_logger().info("%s", message)
+    # A closed pipe, or a log file on a full disk, is no reason to lose the run.
+    with suppress(OSError):
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+class Progress:
+    """Reports long work now and then. The first item searches, so an estimate of the time left leaves it out."""
+
+    def __init__(self, what: str, unit: str, total: int, done: int = 0, estimate: bool = False) -> None:
+        self._what, self._unit, self._total, self._estimate = what, unit, total, estimate
+        self._first = self._done = done
+        self._since = self._reported = time.monotonic()
+        self._artifact: UUID | None = None
+
+    def advance(self) -> None:
+        self._done += 1
+        now, timed = time.monotonic(), self._done - self._first - 1
+        if not timed:
+            self._since = now
+        if now - self._reported < EVERY and not (self._done == self._total and (self._artifact or self._estimate)):
+            return
+        self._reported = now
+        message = f"{self._what}: {self._done} of {self._total} {self._unit}"
+        if self._estimate and timed and self._done < self._total:
+            message += (
+                f", about {timedelta(seconds=round((now - self._since) / timed * (self._total - self._done)))} left"
+            )
+        say(message)
+        # Nor is a server that is away for a moment.
+        with suppress(Exception):
+            percent = 100 * self._done / self._total
+            if self._artifact:
+                update_progress_artifact(self._artifact, percent, message, _sync=True)
+            else:
+                self._artifact = create_progress_artifact(percent, description=message, _sync=True)

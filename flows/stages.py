@@ -1,23 +1,22 @@
-"""The stages that the nightly run and a backfill share, as Prefect tasks."""
+"""The stages that the nightly run and a backfill share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import pandas as pd
-from prefect import Task, runtime
-from prefect.cache_policies import NO_CACHE
 
-from wqcast.flows.sealed import Sealed
+from wqcast.flows.progress import Progress, StepFailed, say
+from wqcast.flows.steps import Again, isolated, step
 from wqcast.flows.workers import Workers
 from wqcast.tasks.forecast import make_forecast
-from wqcast.tasks.ingest import ingest_source
+from wqcast.tasks.ingest import Ingested, ingest_source
 from wqcast.tasks.inputs import Inputs
-from wqcast.tasks.origin import Origin
+from wqcast.tasks.origin import ISSUED, Origin
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.results import Results, tabulate
 from wqcast.tasks.publish.tables import Output
-from wqcast.tasks.runs import Run, record_run
+from wqcast.tasks.runs import Run
 from wqcast.tasks.train import plan_members
 from wqcast.tasks.warn import plan_classifiers, warn
 
@@ -25,37 +24,26 @@ T = TypeVar("T")
 
 
 def stage(run: Run, name: str, about: str, work: Callable[[], T]) -> T:
-    """Do `work` as a named task run. A closure keeps Prefect from walking through large arguments."""
-    task = Task(
-        lambda: Sealed(work()),
-        name=name,
-        task_run_name=f"{name} {about}".strip(),
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )
+    """Do `work` as a named task run, and time it."""
     with run.stage(name):
-        return task().value
+        return step(name, about, work)
 
 
-@contextmanager
-def recorded(project: Project, kind: str) -> Iterator[Run]:
-    """A run whose record is written last, however it ends."""
-    run = Run(str(runtime.flow_run.id), kind)
-    try:
-        Output(project).prepare()
-        yield run
-    except BaseException as error:
-        run.failure = str(error) or type(error).__name__
-        with suppress(OSError):
-            record_run(project, run)
-        raise
-    record_run(project, run)
+def _source_fault(found: Ingested) -> StepFailed | None:
+    return (Again if found.retry else StepFailed)(" ".join(found.problems)) if found.problems else None
 
 
 def ingest(run: Run, project: Project) -> None:
+    """Read each source, trying again where that may help."""
+    delays = project.settings.operations.retry_seconds
+    added = 0
     for source in project.settings.sources:
-        found = stage(run, "ingest", source.name, lambda: ingest_source(project, source, run.started_at))  # noqa: B023
-        run.note(f"source {source.name}", found.problems, found.notices)
+        with run.stage("ingest"), isolated(run, f"source {source.name}"):
+            work = partial(ingest_source, project, source, run.started_at)
+            found = step("ingest", source.name, work, _source_fault, *delays)
+            run.note(f"source {source.name}", found.problems, found.notices)
+            added += found.added
+    say(f"New readings: {added:,}")
 
 
 def validate(run: Run, project: Project, moment: pd.Timestamp | None) -> Inputs:
@@ -65,13 +53,17 @@ def validate(run: Run, project: Project, moment: pd.Timestamp | None) -> Inputs:
     return inputs
 
 
-def train_and_forecast(run: Run, pool: Workers, origin: Origin, about: str) -> Results:
+def train_and_forecast(run: Run, pool: Workers, origin: Origin) -> Results:
     with run.stage("train"):
         members, classifiers = plan_members(origin), plan_classifiers(origin)
-        trained = pool.run([*members, *classifiers], about)
-    forecast = stage(run, "forecast", about, lambda: make_forecast(origin, members, trained[: len(members)]))
-    warnings = stage(run, "warn", about, lambda: warn(origin, forecast, trained[len(members) :]))
+        jobs = [*members, *classifiers]
+        if origin.kind == ISSUED:
+            say(f"{origin.name}: forecasting {origin.series.fresh.sum():,} series")
+            trained = pool.run(jobs, origin.name, Progress(origin.name, "models trained", len(jobs)).advance)
+        else:
+            trained = pool.run(jobs, origin.name)
+    forecast = stage(run, "forecast", origin.name, lambda: make_forecast(origin, members, trained[: len(members)]))
+    warnings = stage(run, "warn", origin.name, lambda: warn(origin, forecast, trained[len(members) :]))
     run.note(origin.name, forecast.problems + warnings.problems, forecast.notices + warnings.notices)
-    run.origins += 1
     with run.stage("publish"):
         return tabulate(origin, forecast, warnings)

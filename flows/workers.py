@@ -1,54 +1,68 @@
-"""The pool that trains: a Prefect task run per target and model, each on one thread."""
+"""Training: a task run per target and model, each handed to one worker of the pool."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from contextvars import copy_context
+from typing import Any
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
-
-from wqcast.flows.sealed import Sealed
+from wqcast.flows.jobs import Job, WorkerLost
+from wqcast.flows.pool import InProcess, Pool, pool_for
+from wqcast.flows.progress import StepFailed
+from wqcast.flows.steps import Again, step
 from wqcast.tasks.project import Project
-
-Result = TypeVar("Result", covariant=True)
-
-
-class Job(Protocol[Result]):
-    """Work that carries all it needs. `run` reports its own failure in its result, and does not raise."""
-
-    @property
-    def label(self) -> str: ...
-
-    def run(self) -> Result: ...
-
-    def failed(self, reason: str) -> Result: ...
-
-
-def _one_thread() -> None:
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[name] = "1"
-
-
-@task(name="train", task_run_name="train {label}", cache_policy=NO_CACHE, persist_result=False)
-def _train(job: Sealed[Job[Any]], label: str) -> Any:
-    import torch
-
-    torch.set_num_threads(1)
-    return Sealed(job.value.run())
 
 
 class Workers:
-    def __init__(self, runner: TaskRunner[Any]) -> None:
-        self._runner = runner
+    def __init__(self, pool: Pool, threads: ThreadPoolExecutor) -> None:
+        self._pool, self._threads, self._stopping = pool, threads, False
 
-    def run(self, jobs: Sequence[Job[Any]], where: str) -> list[Any]:
-        futures = [self._runner.submit(_train, {"job": Sealed(job), "label": f"{where} {job.label}"}) for job in jobs]
-        return [future.result().value for future in futures]
+    def run(self, jobs: Sequence[Job[Any]], where: str, done: Callable[[], None] = lambda: None) -> list[Any]:
+        """The jobs' results. They start in the order given, the first always on the same worker."""
+        results: dict[int, Any] = {}
+        if isinstance(self._pool, InProcess):
+            for at, job in enumerate(jobs):
+                results[at] = self._train(0, job, where)
+                done()
+        free, waiting = set(range(self._pool.size)), list(enumerate(jobs))[len(results) :]
+        busy: dict[Future[Any], tuple[int, int]] = {}
+        while waiting or busy:
+            while waiting and free:
+                (at, job), worker = waiting.pop(0), min(free)
+                free.remove(worker)
+                busy[self._threads.submit(copy_context().run, self._train, worker, job, where)] = at, worker
+            # With a timeout, because Windows cannot interrupt a wait that has none.
+            for future in wait(busy, 1, FIRST_COMPLETED).done:
+                at, worker = busy.pop(future)
+                results[at] = future.result()
+                free.add(worker)
+                done()
+        return [results[at] for at in range(len(jobs))]
+
+    def _train(self, worker: int, job: Job[Any], where: str) -> Any:
+        def attempt() -> tuple[Any, StepFailed | None]:
+            try:
+                result = self._pool.run(worker, job)
+            except WorkerLost as lost:
+                reason = str(lost) or "its worker died; if memory is short, lower operations.workers"
+                return job.failed(reason), (StepFailed("The run was stopped.") if self._stopping else Again(reason))
+            failure = getattr(result, "failure", None)
+            return result, StepFailed(failure) if failure else None
+
+        return step("train", f"{where} {job.label}", attempt, lambda outcome: outcome[1], 0)[0]
+
+    def stop(self) -> None:
+        """Abandon the jobs in hand."""
+        self._stopping = True
+        self._pool.close()
 
 
 @contextmanager
 def workers(project: Project) -> Iterator[Workers]:
-    with ProcessPoolTaskRunner(initializer=_one_thread) as runner:
-        yield Workers(runner)
+    with pool_for(project) as pool, ThreadPoolExecutor(1024) as threads:
+        crew = Workers(pool, threads)
+        try:
+            yield crew
+        except BaseException:
+            crew.stop()
+            raise

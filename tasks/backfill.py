@@ -1,12 +1,13 @@
 """Planning a backfill: its lineage, its origins, and where it can resume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 
 import pandas as pd
 
 from wq_models.timegrid import Duration
+from wqcast.tasks.errors import RunFailed
 from wqcast.tasks.fingerprint import fingerprint
 from wqcast.tasks.inputs import Inputs
 from wqcast.tasks.interpolate import steps_fingerprint
@@ -17,10 +18,11 @@ from wqcast.tasks.publish.results import Results, publish_origin
 from wqcast.tasks.publish.scores import SCORED, scores_by
 from wqcast.tasks.publish.tables import Output, file_name
 from wqcast.tasks.publish.verified import publish_metrics, verify
-from wqcast.tasks.runs import Run
+from wqcast.tasks.runs import Run, check_stored
 from wqcast.tasks.series import survey
-from wqcast.tasks.times import moments, parse_duration, stamp
+from wqcast.tasks.times import local, moments, parse_duration, stamp
 
+FLAWED = "+flawed"
 KEEP_EVERY = 16  # origins between the checkpoints that a correction can resume from
 
 
@@ -42,11 +44,38 @@ class Request:
         return cls(times, spacing, retraining, *switches)
 
 
-class Plan:
-    """One group's part of a backfill. Run times that fall in the same step make one origin."""
+def check_backfill(
+    folder: str,
+    start: str,
+    end: str,
+    every: str = "1d",
+    models: list[str] | None = None,
+    retrain_every: str | None = None,
+    **switches: bool,
+) -> Project:
+    """The project, once the settings and the arguments are known to be sound."""
+    project = Project.open(folder, models)
+    Request.parse(project, start, end, every, retrain_every)
+    check_stored(project)
+    return project
 
-    def __init__(self, project: Project, name: str, request: Request, inputs: Inputs) -> None:
-        self.project, self.name, self.request, self._inputs = project, name, request, inputs
+
+def nothing_covered(run: Run, start: str, end: str) -> RunFailed:
+    causes = "".join(f" {line}" for line in run.problems)
+    return RunFailed(f"No series could be forecast at any origin from {start} to {end}.{causes or ' None was fresh.'}")
+
+
+class Plan:
+    """One group's part of a backfill. Run times that fall in the same step make one origin.
+
+    An origin's chain fingerprints every input up to and including its own. Once a model has failed, the chains
+    of that origin and all later ones are saved with `FLAWED` after them: a killed backfill resumes past those,
+    and a finished one does them again.
+    """
+
+    def __init__(self, project: Project, name: str, request: Request, inputs: Inputs, run: Run) -> None:
+        self.project, self.name, self.request, self._inputs, self._run = project, name, request, inputs, run
+        self._last, self._mark = Checkpoint(), ""
         self._output = Output(project)
         settings, self.group = project.settings, project.settings.groups[name]
         grid = settings.grid(self.group)
@@ -54,8 +83,8 @@ class Plan:
         self.times = sorted(by_origin)
         self.moments = [by_origin[time] for time in self.times]
         spacing = (request.moments[0], request.every, request.retrain_every, request.as_known)
-        retired = sorted(station for station, each in settings.stations.items() if each.retired)
-        made_by = (self.group.model_dump_json(), settings.training.model_dump_json(), retired, version("wqcast"))
+        stations = sorted((key, each.kind, each.retired) for key, each in settings.stations.items())
+        made_by = (self.group.model_dump_json(), settings.training.model_dump_json(), stations, version("wqcast"))
         self.identity = f"backfill-{fingerprint(name, grid, *spacing, *made_by)}"
         self.lineage = Lineage(project, self.identity, name)
 
@@ -66,37 +95,48 @@ class Plan:
         elapsed = [self.times[k] - self.times[0] + self.group.step.seconds // 2 for k in (at - 1, at)]
         return elapsed[0] // self.request.retrain_every.seconds < elapsed[1] // self.request.retrain_every.seconds
 
-    def origin(self, at: int, parent: Checkpoint) -> tuple[Origin, str]:
-        """An origin, and the fingerprint of every input up to and including its own."""
+    def label(self, at: int) -> str:
+        return f"{self.name} {local(stamp(self.times[at]), self.project.settings.timezone)}"
+
+    def advance(self, at: int) -> Origin:
+        """The origin after the last one, which continues from the state so far."""
         moment = self.moments[at]
         inputs = Inputs(self.project, moment, known_by=moment) if self.request.as_known else self._inputs
-        steps = inputs.timeline(self.name).at(moment)
+        steps, parent = inputs.timeline(self.name).at(moment), self._last
         series = survey(steps.history, self.project.settings, self.group)
-        origin = Origin(self.project, self.name, self.group, steps, series, parent, BACKFILL, self.retrains(at))
-        return origin, fingerprint(parent.chain or self.identity, steps_fingerprint(steps))
+        self._last = replace(parent, chain=fingerprint(parent.chain or self.identity, steps_fingerprint(steps)))
+        return Origin(self.project, self.name, self.group, steps, series, parent, BACKFILL, self.retrains(at))
 
-    def resume(self, run: Run) -> tuple[int, Checkpoint]:
-        """The first origin to work on, and the checkpoint before it."""
-        chains = [""]
+    def resume(self) -> int:
+        """Find the first origin to work on, and load the checkpoint before it."""
+        chains, flawed = [""], []
         for at in range(len(self.times)):
-            origin, chain = self.origin(at, Checkpoint(chain=chains[-1]))
-            if origin.series.fresh.any() and not self._settled(at, chain):
-                break
-            chains.append(chain)
-        first, checkpoint = self._last_sound(chains, run)
+            if self.advance(at).series.fresh.any() and not self._settled(at, self._last.chain):
+                if self._about(at).get("chain") != self._last.chain + FLAWED:
+                    break
+                flawed.append(at)
+            chains.append(self._last.chain)
+        if len(chains) <= len(self.times):
+            first = self._rewind(chains, ("", FLAWED))
+        else:
+            first = self._rewind(chains[: flawed[0] + 1], ("",)) if flawed else len(self.times)
         if first:
-            run.summary.append(f"{self.name}: skipped {first} of {len(self.times)} origins, which are up to date.")
-        return first, checkpoint
+            self._run.summary.append(f"{self.name}: skipped {first} of {len(self.times)} origins, done before.")
+        if self._mark:
+            self._run.note(self.name, ["a model failed at earlier origins. Repeat the backfill to redo them."], [])
+        return first
 
-    def _last_sound(self, chains: list[str], run: Run) -> tuple[int, Checkpoint]:
-        if len(chains) > len(self.times):
-            return len(self.times), Checkpoint(chain=chains[-1])
+    def _rewind(self, chains: list[str], marks: tuple[str, ...]) -> int:
+        """Go back to the last checkpoint that these chains lead to."""
         saved = set(self.lineage.times())
         for at in range(len(chains) - 1, 0, -1):
-            checkpoint = self.lineage.load(self.times[at - 1], run.notices) if self.times[at - 1] in saved else None
-            if checkpoint and checkpoint.chain == chains[at]:
-                return at, checkpoint
-        return 0, Checkpoint()
+            time = self.times[at - 1]
+            checkpoint = self.lineage.load(time, self._run.notices) if time in saved else None
+            if checkpoint and (mark := checkpoint.chain.removeprefix(chains[at])) in marks:
+                self._last, self._mark = replace(checkpoint, chain=chains[at]), mark
+                return at
+        self._last = Checkpoint()
+        return 0
 
     def _about(self, at: int) -> dict[str, str]:
         return self._output.metadata("forecasts", file_name(self.name, stamp(self.times[at])))
@@ -106,18 +146,22 @@ class Plan:
         about = self._about(at)
         return about.get("chain") == chain or (about.get("kind") == ISSUED and not self.request.overwrite)
 
-    def publish(self, at: int, origin: Origin, results: Results, chain: str) -> None:
-        """An origin at which a model failed is published without its fingerprint, so that it is tried again."""
-        self.lineage.save(self.times[at], Checkpoint(results.states, chain))
+    def publish(self, at: int, origin: Origin, results: Results) -> None:
+        chain = self._last.chain
+        self._last, self._mark = Checkpoint(results.states, chain), FLAWED if results.flawed else self._mark
+        self.lineage.save(self.times[at], Checkpoint(results.states, chain + self._mark))
         if not self._settled(at, chain):
-            publish_origin(origin, results, "" if results.flawed else chain, self.request.overwrite)
+            publish_origin(origin, results, chain + self._mark, self.request.overwrite)
         self.lineage.keep({*self.times[:at:KEEP_EVERY], *self.times[max(0, at - 1) : at + 1]})
+        self._run.origins += 1
 
     def covered(self) -> int:
         return sum(bool(self._about(at)) for at in range(len(self.times)))
 
-    def review(self, run: Run) -> None:
+    def review(self) -> None:
         """Verify and score the backfill on all the readings there are now, and sum it up."""
+        run = self._run
+        run.data_fingerprint = fingerprint(run.data_fingerprint, self._last.chain)
         verify(self.project, self.name, partial(self._inputs.timeline, self.name), run.started_at)
         span = stamp(self.times[0]), stamp(self.times[-1])
         publish_metrics(self.project, self.name, self._inputs.timeline(self.name), BACKFILL, span, run.started_at)

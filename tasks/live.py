@@ -2,11 +2,12 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from wqcast.tasks.errors import RunFailed
 from wqcast.tasks.fingerprint import fingerprint
-from wqcast.tasks.inputs import Inputs
+from wqcast.tasks.inputs import Inputs, run_moment
 from wqcast.tasks.interpolate import steps_fingerprint
 from wqcast.tasks.lineage import LIVE, Checkpoint, Lineage, prune_backfills
 from wqcast.tasks.origin import ISSUED, Origin
@@ -14,30 +15,59 @@ from wqcast.tasks.project import Project
 from wqcast.tasks.publish.readings import publish_readings
 from wqcast.tasks.publish.results import Results, publish_current, publish_origin, publish_unknown_risks, tidy
 from wqcast.tasks.publish.verified import publish_metrics, verify
-from wqcast.tasks.runs import Run
-from wqcast.tasks.series import gaps_in_service, survey
+from wqcast.tasks.runs import Run, check_stored
+from wqcast.tasks.series import STALE, gaps_in_service, survey
 from wqcast.tasks.times import local, stamp
 
 SCORED_HORIZONS = 30  # `metrics` looks back this many horizons, and at least as many days
+
+
+def check_nightly(folder: str, as_of: str = "now", models: list[str] | None = None) -> Project:
+    """The project, once the settings and the arguments are known to be sound."""
+    project = Project.open(folder, models)
+    run_moment(project, as_of, pd.Timestamp.now("UTC"))
+    check_stored(project)
+    return project
+
+
+def _overtaken(project: Project, moment: pd.Timestamp) -> int | None:
+    """The newest origin that any group has forecast, if a run at `moment` comes before it."""
+    newest = [max(Lineage(project, LIVE, name).times(), default=0) for name in project.settings.groups]
+    return max(newest) if max(newest) > moment.timestamp() else None
 
 
 class Night:
     """A `late` run is older than the newest forecast: it publishes its own, and replaces nothing current."""
 
     def __init__(self, project: Project, inputs: Inputs, name: str, run: Run) -> None:
-        self._inputs, self._now = inputs, max(run.started_at, inputs.moment)
+        self._inputs, self._run, self._now = inputs, run, max(run.started_at, inputs.moment)
         settings, group = project.settings, project.settings.groups[name]
+        newer = _overtaken(project, inputs.moment)
+        self.late = run.late = newer is not None
+        if newer is not None:
+            when = local(stamp(newer), settings.timezone)
+            run.note("late run", [], [f"a newer run ({when}) keeps `latest`, the report and the saved models."])
         self._timeline, self._lineage = inputs.timeline(name), Lineage(project, LIVE, name)
         steps = self._timeline.at(inputs.moment)
         self._time = int(steps.history.grid.start(steps.history.origin))
         series = survey(steps.history, settings, group)
         parent = self._lineage.parent(self._time, run.notices)
         self.origin = Origin(project, name, group, steps, series, parent, ISSUED)
-        newest = max(self._lineage.times(), default=self._time)
-        self.late = newest > self._time
-        overtaken = f"a newer run ({local(stamp(newest), settings.timezone)}) keeps `latest` and the saved models."
-        run.note(name, gaps_in_service(series, settings, group), [overtaken] if self.late else [])
+        # With a long step, the newer run may have had this very origin. Its forecast stays.
+        shared = self.late and self._lineage.times()[-1:] == [self._time]
+        self.to_forecast = bool(series.fresh.any()) and not shared
+        self._note_gaps()
         run.data_fingerprint = fingerprint(run.data_fingerprint, steps_fingerprint(steps))
+
+    def _note_gaps(self) -> None:
+        origin, run = self.origin, self._run
+        series, settings = origin.series, origin.project.settings
+        known = len(run.problems)
+        run.note(origin.name, gaps_in_service(series, settings, origin.group), [])
+        for station, target in np.argwhere(series.status == STALE):
+            name = f"{series.stations[station]} {series.targets[target]} ({origin.name})"
+            run.stale[name] = local(stamp(series.last_time[station, target]), settings.timezone)
+        run.stale_problems += [line for line in run.problems[known:] if "too stale" in line]
 
     def publish(self, results: Results, components: pd.DataFrame) -> None:
         if not self.late:
@@ -46,6 +76,8 @@ class Night:
         publish_origin(self.origin, results)
         if not self.late:
             publish_current(self.origin, results.rows["forecasts"], components)
+        self._run.origins += 1
+        self._run.published[self.origin.name] = self.origin.as_of
 
     def review(self) -> None:
         """Publish the readings and how earlier forecasts fared. This is done for a stale group too."""
@@ -64,12 +96,18 @@ class Night:
         prune_backfills(origin.project)
 
 
-def nothing_fresh(project: Project, nights: list[Night], moment: pd.Timestamp) -> RunFailed:
-    zone = project.settings.timezone
+def nothing_published(project: Project, nights: list[Night], run: Run) -> RunFailed:
+    zone, moment = project.settings.timezone, run.as_of
+    if len(nights) < len(project.settings.groups) or any(night.to_forecast for night in nights):
+        return RunFailed(f"No forecast could be published. {' '.join(run.problems)}")
+    if any(night.origin.series.fresh.any() for night in nights):
+        return RunFailed("A newer run has already forecast from this origin, so nothing was published.")
+    # A source that could not be read is the likely cause.
+    causes = "".join(f" {line}" for line in run.problems if line.startswith("source "))
     times = [time for night in nights if (time := night.origin.series.newest())]
     if not times:
-        return RunFailed(f"There is no reading of any target before {local(moment, zone)}. Check the sources.")
+        return RunFailed(f"There is no reading of any target before {local(moment, zone)}. Check the sources.{causes}")
     return RunFailed(
         f"No series is fresh enough to forecast at {local(moment, zone)}: the newest reading is from "
-        f"{local(max(times), zone)}. Add newer readings, or run with `--as-of latest`."
+        f"{local(max(times), zone)}. Add newer readings, or run with `--as-of latest`.{causes}"
     )

@@ -1,5 +1,6 @@
 """Writing files so that a reader, a kill or a full disk never meets half of one."""
 
+import errno
 import os
 import time
 import uuid
@@ -23,6 +24,11 @@ def check_format(path: Path, metadata: Mapping[str, str]) -> None:
     """Refuse a file that a newer release wrote."""
     if (found := int(metadata.get(FORMAT_KEY, FORMAT))) > FORMAT:
         raise UserError(f"{path} has format {found}, and this wqcast reads up to {FORMAT}. Upgrade wqcast.")
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether a write ran out of disk, of quota, or of the size that a file may have."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 # Windows refuses to replace a file while a reader holds it open.

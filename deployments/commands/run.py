@@ -1,7 +1,10 @@
 """`wqcast run`, `wqcast backfill` and `wqcast demo`: the flows, once, from a terminal."""
 
+import os
+from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,20 +13,43 @@ if TYPE_CHECKING:
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")]
 Models = Annotated[str | None, typer.Option(help="Models to use instead of those in wqcast.toml, such as a,b.")]
-PARTIAL_EXIT = 3
+PARTIAL_EXIT, INTERRUPTED_EXIT = 3, 130
 
 
-def _names(models: str | None) -> list[str] | None:
-    return None if models is None else [name.strip() for name in models.split(",")]
+def _launch(kind: str, folder: Path, models: str | None, **arguments: Any) -> None:
+    """Call a flow, whose workers start while this process imports the rest."""
+    from wqcast.flows.children import ONE_THREAD
+    from wqcast.flows.imports import importing
+
+    os.environ.update(ONE_THREAD | dict(os.environ))
+    names = None if models is None else [name.strip() for name in models.split(",")]
+    try:
+        with ExitStack() as stack:
+            with importing():
+                from wqcast.flows.pool import pool_for
+                from wqcast.tasks.project import Project
+
+                stack.enter_context(pool_for(project := Project.open(folder, names)))
+                flow = getattr(import_module(f"wqcast.flows.{kind}"), kind)
+                stack.enter_context(flow.prepared(folder=str(project.folder), models=names, **arguments))
+            done = flow(str(project.folder), models=names, **arguments)
+    except KeyboardInterrupt:
+        typer.echo("wqcast: interrupted. What was published is intact; the same command finishes the job.", err=True)
+        raise typer.Exit(INTERRUPTED_EXIT) from None
+    _conclude(done, folder)
 
 
 def _conclude(run: "Run", folder: Path) -> None:
+    from wqcast.tasks.ingest.describe import printable
+
     for line in run.summary:
-        typer.echo(line)
+        typer.echo(printable(line))
     for label, lines in (("Note", run.notices), ("Problem", run.problems)):
         for line in lines:
-            typer.echo(f"{label}: {line}", err=True)
+            typer.echo(printable(f"{label}: {line}"), err=True)
     typer.echo(f"Published to {folder / 'output'}" + (", with problems." if run.problems else "."))
+    if run.report:
+        typer.echo(f"Report: {folder / 'output' / run.report.name}")
     if run.problems:
         raise typer.Exit(PARTIAL_EXIT)
 
@@ -34,9 +60,7 @@ def run(
     models: Models = None,
 ) -> None:
     """Retrain, forecast and publish, once."""
-    from wqcast.flows.nightly import nightly
-
-    _conclude(nightly(str(folder), as_of, _names(models)), folder)
+    _launch("nightly", folder, models, as_of=as_of)
 
 
 def backfill(
@@ -50,9 +74,8 @@ def backfill(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace forecasts that runs issued.")] = False,
 ) -> None:
     """Forecast from each past origin, as the nightly run would have."""
-    from wqcast.flows.backfill import backfill as flow
-
-    _conclude(flow(str(folder), start, end, every, _names(models), retrain_every, as_known, overwrite), folder)
+    switches = {"as_known": as_known, "overwrite": overwrite}
+    _launch("backfill", folder, models, start=start, end=end, every=every, retrain_every=retrain_every, **switches)
 
 
 def demo(folder: Folder = Path("wqcast-demo")) -> None:

@@ -1,13 +1,67 @@
 """`[operations]`: the schedule, the workers, notifications and retention."""
 
-from pydantic import Field
+import re
+from datetime import datetime
+from typing import Annotated, Literal, Self, get_args
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator, model_validator
 
 from wq_models.timegrid import Duration
 from wqcast.tasks.settings.base import Span, Table
 
+Topic = Literal["failure", "crash", "problem", "stale", "alert"]
+
+
+class Channel(Table):
+    """Where notifications go: an address held in an environment variable, or a block saved on the Prefect server."""
+
+    kind: Literal["webhook", "slack", "teams", "email", "apprise"] = "webhook"
+    url_env: str | None = None
+    block: str | None = None
+    on: list[Topic] = list(get_args(Topic))
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if bool(self.url_env) == bool(self.block):
+            raise ValueError("give either url_env or block")
+        # The value is not repeated: it may be the secret itself.
+        if self.url_env and not re.fullmatch(r"[A-Za-z_]\w*", self.url_env):
+            raise ValueError("url_env is the name of an environment variable that holds the address, not the address")
+        if self.block and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", self.block):
+            raise ValueError("write block as type/name, such as slack-webhook/operations")
+        return self
+
+    @property
+    def name(self) -> str:
+        return str(self.url_env or self.block)
+
 
 class Operations(Table):
+    schedule: str = "0 2 * * *"
+    workers: int | None = Field(None, ge=1, le=256)
+    dask: str | None = None
+    retry_seconds: list[Annotated[float, Field(ge=0, le=3600)]] = Field([10, 60], max_length=10)
+    notify: list[Channel] = []
     keep_members: Span = Duration(30, "d")
     keep_trials: Span = Duration(365, "d")
     keep_backfill_state: Span = Duration(90, "d")
     keep_checkpoints: int = Field(7, ge=2)
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, schedule: str) -> str:
+        try:
+            if len(schedule.split()) == 5:
+                next(CronSim(schedule, datetime.now()))
+                return schedule
+        except (CronSimError, StopIteration):
+            pass
+        raise ValueError(f"cannot read {schedule!r}. Write cron's five fields, such as '0 2 * * *' for 02:00 every day")
+
+    @field_validator("dask")
+    @classmethod
+    def _scheduler(cls, address: str | None) -> str | None:
+        if address is not None and not re.fullmatch(r"((tcp|tls)://)?[\w.:\[\]-]+:\d+", address):
+            raise ValueError("write the scheduler's address, such as tcp://scheduler:8786")
+        return address

@@ -1,0 +1,39 @@
+"""What a worker does, wherever it runs. Nothing here needs Prefect or the project's folder."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+from wq_models.forecasters.registry import FORECASTERS
+
+Result = TypeVar("Result", covariant=True)
+
+
+class Job(Protocol[Result]):
+    """Work that carries all it needs. A result whose `failure` is set marks the job's task run as failed."""
+
+    @property
+    def label(self) -> str: ...
+
+    def run(self) -> Result: ...
+
+    def failed(self, reason: str) -> Result: ...
+
+
+class WorkerLost(Exception):
+    """The process that held a job died."""
+
+
+def load_models(names: Iterable[str]) -> None:
+    """Import the models ahead of their jobs. One that cannot be imported says so when its job runs."""
+    for name in names:
+        if name in FORECASTERS:
+            with suppress(Exception):
+                FORECASTERS[name].load()
+
+
+def run_job(job: Job[Result]) -> Result:
+    try:
+        return job.run()
+    except Exception as error:
+        return job.failed(f"{type(error).__name__}: {error}")

@@ -1,0 +1,77 @@
+"""The kind of flow that wqcast's are: one call does everything, with or without a Prefect server."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from importlib import import_module
+from typing import Any, ParamSpec, cast
+
+from prefect import Flow
+from prefect.states import Failed, State
+
+from wqcast.flows.outcome import after_crash, after_failure
+from wqcast.flows.pool import pool_for
+from wqcast.flows.progress import quiet_console
+from wqcast.flows.server import embedded_server
+from wqcast.tasks.project import Project
+from wqcast.tasks.runs import Run
+
+P = ParamSpec("P")
+
+
+class PartlyFailed(Exception):
+    """Carries a run with problems out of Prefect, where it is a failed state named Partial."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        return f"Published, with problems. {' '.join(self.run.problems)}"
+
+
+class ProjectFlow(Flow[P, Run]):
+    """`check` takes the flow's arguments, refuses mistakes in them and in the settings, and returns the project."""
+
+    check: Callable[..., Project]
+
+    @contextmanager
+    def prepared(self, **arguments: Any) -> Iterator[Project]:
+        """Refuse mistakes, then hold the workers and the server. Validation's library loads while those start."""
+        project = self.check(**arguments)
+        quiet_console()
+        with pool_for(project), embedded_server(partial(import_module, "great_expectations")):
+            yield project
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        options = {name: kwargs.pop(name) for name in ("return_state", "wait_for") if name in kwargs}
+        arguments = inspect.signature(self.fn).bind(*args, **kwargs).arguments
+        with self.prepared(**arguments) as project:
+            try:
+                return super().__call__(**(arguments | options | {"folder": str(project.folder)}))
+            except PartlyFailed as partly:
+                return partly.run
+
+
+def project_flow(name: str, run_name: Callable[[], str], check: Callable[..., Project]) -> Callable[..., Any]:
+    def decorate(work: Callable[P, Run]) -> ProjectFlow[P]:
+        @wraps(work)
+        def judged(*args: P.args, **kwargs: P.kwargs) -> Run | State[Any]:
+            run = work(*args, **kwargs)
+            if not run.problems:
+                return run
+            return Failed(name="Partial", message=str(PartlyFailed(run)), data=PartlyFailed(run))
+
+        flow = ProjectFlow(
+            cast(Callable[P, Run], judged),
+            name,
+            flow_run_name=run_name,
+            persist_result=False,
+            on_crashed=[after_crash],
+            on_failure=[after_failure],
+        )
+        flow.check = check
+        return flow
+
+    return decorate

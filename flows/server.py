@@ -1,0 +1,90 @@
+"""The Prefect server that wqcast starts when the user has none."""
+
+import os
+import secrets
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from urllib.request import getproxies
+
+from prefect.events.worker import EventsWorker
+from prefect.settings import get_current_settings, temporary_settings
+
+from wqcast.flows.children import Child, kill, spawn
+from wqcast.tasks.errors import RunFailed
+
+# One command's server keeps nothing: `runs` is the record. So it shares no file with another command.
+_PASSING = {
+    "PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:///:memory:",
+    "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
+_PASSING_CLIENT: dict[str, object] = {"logging.to_api.enabled": False, "client.server_version_check_enabled": False}
+
+
+def has_server() -> bool:
+    """Whether the environment, a profile or an enclosing block names a server."""
+    return bool(get_current_settings().api.url)
+
+
+def new_password() -> str:
+    return f"wqcast:{secrets.token_urlsafe(18)}"
+
+
+def start_server(password: str, env: dict[str, str], port: int = 0, lasting: bool = False) -> Child:
+    """A lasting server has the UI, the scheduler and the other services."""
+    env = {**env, "PREFECT_SERVER_API_AUTH_STRING": password, "PREFECT_SERVER_API_BASE_PATH": "/api"}
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    streams |= {} if lasting else {"stderr": subprocess.DEVNULL}
+    return spawn("wqcast.flows.server_main", port, "lasting" if lasting else "passing", env=env, **streams)
+
+
+def _bypass_proxy() -> None:
+    """A company's proxy cannot reach this machine's loopback, and must not see the password."""
+    proxies = getproxies()
+    exempt = proxies.pop("no", "")
+    if proxies and exempt != "*" and "127.0.0.1" not in exempt.split(","):
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"{exempt},127.0.0.1".lstrip(",")
+
+
+def _drain(seconds: float) -> None:
+    # In a thread, because under a notebook's event loop Prefect would only hand back an awaitable.
+    thread = threading.Thread(target=EventsWorker.drain_all, args=(seconds, False))
+    thread.start()
+    thread.join()
+
+
+@contextmanager
+def connected(server: Child, password: str, settings: dict[str, object]) -> Iterator[str]:
+    """Wait for a server, and point Prefect at it. Yields its address."""
+    assert server.stdout
+    with server.stdout:
+        address = server.stdout.readline().decode().strip()
+    if not address.startswith("http://"):
+        raise RunFailed(f"The Prefect server did not start: {address or 'its process died'}.")
+    _bypass_proxy()
+    with temporary_settings({"api.url": f"{address}/api", "api.auth_string": password, **settings}):
+        # Prefect keeps one event stream for the whole process, whichever server it leads to.
+        _drain(5)
+        try:
+            yield address
+        finally:
+            _drain(5 if server.poll() is None else 0)
+
+
+@contextmanager
+def embedded_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """A server for the length of this block, unless there is one already. `meanwhile` runs while it starts."""
+    if has_server():
+        yield
+        return
+    password = new_password()
+    server = start_server(password, _PASSING)
+    try:
+        meanwhile()
+        with connected(server, password, _PASSING_CLIENT):
+            yield
+    finally:
+        kill(server)
