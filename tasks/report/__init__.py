@@ -1,0 +1,17 @@
+"""`output/report.html`, the morning page."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from wqcast.tasks.project import Project
+from wqcast.tasks.report.page import render
+from wqcast.tasks.storage import replacing
+
+
+def write_report(project: Project, now: pd.Timestamp | None = None) -> Path:
+    """Replace the page, from the published tables alone. Call it once the run's record is written."""
+    page = render(project, now)
+    with replacing(project.report, project.output) as staged:
+        staged.write_bytes(page.encode())
+    return project.report

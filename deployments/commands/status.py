@@ -1,0 +1,24 @@
+"""`wqcast status`: whether someone must look."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from wqcast.deployments.commands.run import PARTIAL_EXIT, Folder
+
+
+def status(
+    folder: Folder, json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False
+) -> None:
+    """Show the last run, freshness, alerts and skill. Exits 1 if the run failed or is missing, 3 for other trouble."""
+    from wqcast.tasks.project import Project
+    from wqcast.tasks.status import sum_up
+    from wqcast.tasks.status_text import as_json, as_text
+
+    found = sum_up(Project.open(folder))
+    text = as_json(found) if json else as_text(found)
+    # A pipe on Windows cannot hold every station's name.
+    typer.echo(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    if found.attention:
+        raise typer.Exit(1 if found.broken else PARTIAL_EXIT)

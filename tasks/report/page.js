@@ -1,0 +1,135 @@
+// Opening a station, searching, printing, and noticing that the page has grown old.
+
+const DATA = JSON.parse(document.getElementById("data").textContent);
+const STATIONS = [...document.querySelectorAll(".station")];
+const METHODS = { modwt: "Wavelet levels (MODWT), fastest first", vmd: "Variational modes (VMD)" };
+const CLASSES = ["I", "II", "III", "IV", "V", "Worse"];
+
+function table(kind, head, rows) {
+  const cell = (content) => (content instanceof Node ? content : html("td", {}, content));
+  const body = rows.map(([name, ...cells]) => html("tr", {}, html("th", {}, name), cells.map(cell)));
+  const heading = html("tr", {}, head.map((name) => html("th", {}, name)));
+  return html("table", { class: kind }, html("thead", {}, heading), html("tbody", {}, body));
+}
+
+function leads(from, to) {
+  const [hours, unit] = from < 24 ? [1, "h"] : [24, "d"];
+  return to === null ? `over ${from / hours} ${unit}` : `${from / hours}–${to / hours} ${unit}`;
+}
+
+function skillByLead({ scores }) {
+  if (!scores) return [html("h4", {}, "Skill by lead"), html("p", { class: "note" }, "Not scored yet.")];
+  const rows = scores.bands.map(([from, to, n, mae, skill, coverage]) => [
+    leads(from, to),
+    number(mae, 2),
+    html("td", { class: skill < 0 ? "visit" : "" }, percent(skill)),
+    percent(coverage),
+    String(n),
+  ]);
+  const source = scores.basis === "issued" ? scores.model : `hindcast of ${scores.model}`;
+  return [html("h4", {}, `Skill by lead (${source})`), table("", ["Ahead", "Error", "Skill", "In range", "Scored"], rows)];
+}
+
+function memberWeights(weights = []) {
+  const bars = weights
+    .filter(([, weight]) => weight >= 0.005)
+    .map(([model, weight]) => {
+      const bar = html("i", {});
+      bar.style.width = percent(weight);
+      return html("div", { class: "weight" }, html("span", {}, model), bar, html("span", {}, percent(weight)));
+    });
+  return bars.length ? [html("h4", {}, "Member weights"), ...bars] : [];
+}
+
+function components({ components: all }, axis) {
+  const part = ([, name, low, high, text]) =>
+    html("div", {}, name, html("small", {}, `${number(low)} to ${number(high)}`), sparkline(text));
+  const methods = [...new Set(all.map(([method]) => method))].map((method) => {
+    const own = all.filter(([each]) => each === method).sort((a, b) => order(a[1]).localeCompare(order(b[1]), "en", { numeric: true }));
+    return [html("h4", {}, METHODS[method] ?? method), html("div", { class: "parts" }, own.map(part))];
+  });
+  const title = () => html("summary", {}, `Components of the last ${all[0][4].length} steps of ${axis.step}`);
+  return all.length > 0 && html("details", { class: "more" }, title(), methods);
+}
+
+// The smooth wavelet level, V, follows the details.
+const order = (component) => component.replace(/^V/, "X");
+
+function seriesBlock(series) {
+  const axis = DATA.groups[series.group];
+  const about = [unitOf(series), `${axis.step} steps`, series.last && `last ${series.last}`].filter(Boolean);
+  const unknown = series.why && html("span", { class: "tag unknown" }, series.why);
+  const title = html("h3", {}, series.label, html("small", {}, about.join(" · ")), unknown);
+  const weights = series.fan ? memberWeights(axis.weights[series.parameter]) : [];
+  const side = html("div", { class: "side" }, series.last && skillByLead(series), weights);
+  return html("div", { class: "series" }, html("div", { class: "plot" }, title, html("div", {})), side, components(series, axis));
+}
+
+function classTable(days) {
+  const rows = days.map(([day, chances, note]) => [
+    [day, " ", html("small", {}, note)],
+    ...chances.map((chance) => html("td", { class: chance === Math.max(...chances) ? "likeliest" : "" }, percent(chance))),
+  ]);
+  return days.length > 0 && table("classes", ["Chance of each GB 3838 class", ...CLASSES], rows);
+}
+
+function draw(station) {
+  const { series, checks, classes } = DATA.stations[STATIONS.indexOf(station)];
+  if (!station.querySelector(".body")) {
+    const failed = checks.map(([what, ...more]) => html("li", {}, what, " ", html("small", {}, more.filter(Boolean).join(" · "))));
+    const list = failed.length > 0 && html("ul", {}, failed);
+    station.append(html("div", { class: "body" }, list, legend(), series.map(seriesBlock), classTable(classes)));
+  }
+  station.querySelectorAll(".plot").forEach((plot, at) => {
+    plot.lastChild.replaceWith(chart(series[at], DATA.groups[series[at].group], Math.max(280, plot.clientWidth)));
+  });
+}
+
+const drawOpen = () => STATIONS.filter((station) => station.open && !station.hidden).forEach(draw);
+
+function filter() {
+  const plain = (text) => text.normalize("NFKC").toLowerCase();
+  const words = plain(document.getElementById("search").value).split(/\s+/);
+  const state = document.getElementById("state").value;
+  for (const station of STATIONS) {
+    const found = words.every((word) => plain(station.dataset.find).includes(word));
+    station.hidden = !found || (state !== "" && !station.dataset.states.split("|").includes(state));
+  }
+  document.getElementById("nothing").hidden = STATIONS.some((station) => !station.hidden);
+}
+
+function show(station) {
+  document.getElementById("search").value = document.getElementById("state").value = "";
+  filter();
+  station.open = true;
+}
+
+function checkAge() {
+  const banner = document.getElementById("outdated");
+  if (banner && Date.now() / 1000 > Number(banner.dataset.due)) banner.hidden = false;
+}
+
+checkAge();
+setInterval(checkAge, 60000);
+document.addEventListener("visibilitychange", checkAge);
+
+if (STATIONS.length) {
+  for (const station of STATIONS) station.ontoggle = () => station.open && draw(station);
+  for (const link of document.querySelectorAll(".finding a")) link.onclick = () => show(document.querySelector(link.hash));
+  document.querySelector(".tools").oninput = filter;
+  show(STATIONS.find((station) => `#${station.id}` === location.hash) ?? STATIONS[0]);
+
+  let width = innerWidth;
+  addEventListener("resize", () => {
+    if (width !== innerWidth) drawOpen();
+    width = innerWidth;
+  });
+}
+
+// Paper cannot be unfolded, so it gets the summary's lists whole.
+let unfolded = [];
+addEventListener("beforeprint", () => {
+  unfolded = [...document.querySelectorAll(".morning .more:not([open]), #run .more:not([open])")];
+  unfolded.forEach((list) => (list.open = true));
+});
+addEventListener("afterprint", () => unfolded.forEach((list) => (list.open = false)));

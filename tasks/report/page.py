@@ -1,0 +1,120 @@
+"""The page's text: the morning summary and the list of stations, most urgent first."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from importlib.resources import files
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from wqcast.tasks.project import Project
+from wqcast.tasks.report.charts import chart_data
+from wqcast.tasks.runs import FAILED
+from wqcast.tasks.series import UNMEASURED
+from wqcast.tasks.status import Status, sum_up
+from wqcast.tasks.status_limits import ALERT, CLEAR, NO_LIMIT, UNKNOWN
+from wqcast.tasks.status_tables import Published
+from wqcast.tasks.status_words import Line, Words, chance, counted, labels
+
+VISIT = "visit"
+STATES = {
+    ALERT: "May break a limit",
+    UNKNOWN: "Risk unknown",
+    VISIT: "Needs a visit",
+    CLEAR: "No alert",
+    NO_LIMIT: "No limit set",
+}
+
+
+@dataclass
+class StationRow:
+    """`states` are keys of `STATES`. The first of them, then `rank` within it, give the row's place."""
+
+    name: str
+    groups: list[str]
+    states: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    rank: float = 0
+
+    def add(self, state: str, note: str, rank: float = 0) -> None:
+        self.rank = self.rank if self.states else rank
+        self.states += [] if state in self.states else [state]
+        self.notes += [note] if note else []
+
+
+def _stations(status: Status, findings: dict[str, list[Line]]) -> list[StationRow]:
+    series = status.series
+    rows = {name: StationRow(name, []) for name in series.station.unique()}
+    for name, group in series[["station", "group"]].drop_duplicates().to_numpy():
+        rows[name].groups.append(group)
+    for state, lines in findings.items():
+        for rank, line in enumerate(lines):
+            if line.station in rows:
+                rows[line.station].add(state, line.what, rank)
+    worst = series.groupby("station").chance.max().to_dict()
+    unmeasured = series[series.status == UNMEASURED].groupby("station").parameter.agg(labels).to_dict()
+    for name, row in rows.items():
+        if not {ALERT, UNKNOWN} & set(row.states):
+            if pd.isna(worst[name]):
+                row.add(NO_LIMIT, "")
+            else:
+                row.add(CLEAR, f"Highest chance of breaking a limit: {chance(worst[name])}", -worst[name])
+        if name in unmeasured and UNKNOWN not in row.states:
+            row.notes.append(f"{unmeasured[name]} not measured")
+    return sorted(rows.values(), key=lambda row: (list(STATES).index(row.states[0]), row.rank, row.name))
+
+
+def _looks_back(status: Status) -> bool:
+    """Whether the last run forecast a time that was already over, as `--as-of` does on old data."""
+    run = status.run
+    return bool(run and run["outcome"] != FAILED and status.series.until.max() <= run["started_at"])
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def render(project: Project, now: pd.Timestamp | None = None) -> str:
+    status = present = sum_up(project, now)
+    if looks_back := _looks_back(present):
+        status = replace(sum_up(project, max(present.origins.values())), now=present.now)
+    words, tables = Words(status), Published(project)
+    data = chart_data(status, words, tables)
+    status.damaged.extend(tables.damaged)
+    findings = {ALERT: words.alerts(), UNKNOWN: words.unknown(), VISIT: words.checks(status.visits)}
+    stations = _stations(status, findings)
+
+    folder = files(__package__)
+    style = (folder / "report.css").read_text("utf-8")
+    script = "\n".join((folder / name).read_text("utf-8") for name in ("charts.js", "page.js"))
+    templates = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("report.html").render(
+        status=status,
+        words=words,
+        counted=counted,
+        looks_back=looks_back,
+        findings=findings,
+        affected={state: len({line.station for line in lines}) for state, lines in findings.items()},
+        stations=stations,
+        places={row.name: place for place, row in enumerate(stations)},
+        states=STATES,
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
+        "base-uri 'none'; form-action 'none'",
+        # No text can end the element that holds it once it has no "<".
+        data=json.dumps(
+            {"groups": data.groups, "stations": [data.stations[row.name] for row in stations]},
+            separators=(",", ":"),
+            ensure_ascii=False,
+            allow_nan=False,
+        ).replace("<", "\\u003c"),
+    )
