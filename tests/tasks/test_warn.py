@@ -1,0 +1,146 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from staging import forecast_of, origin_of, settings_of, wandering, warned
+
+from wq_models.classifiers.job import SEARCHES
+from wq_models.forecasters.registry import CLASSIFIERS
+from wqcast.tasks.ingest import ingest_source
+from wqcast.tasks.inputs import Inputs
+from wqcast.tasks.lineage import Checkpoint, Lineage
+from wqcast.tasks.origin import BACKFILL, Origin
+from wqcast.tasks.project import Project
+from wqcast.tasks.publish.schemas import CLASS_COLUMNS
+from wqcast.tasks.publish.tables import to_arrow
+from wqcast.tasks.series import survey
+from wqcast.tasks.warn import plan_classifiers, warn
+
+LIMITS = [{"preset": "gb3838-iii"}]
+OXYGEN = wandering(6, 1200, 5.5, 1.5, memory=0.99).clip(0.1)
+START = pd.Timestamp("2024-01-01")
+
+
+def night(day, states=None, rows=slice(None), **group):
+    group = {"limits": LIMITS, "models": ["ga-svm", "qpso-svm"]} | group
+    return origin_of({"do": OXYGEN[rows, : 6 * day]}, START + pd.Timedelta(days=day), states, **group)
+
+
+def searched(warnings):
+    return set(warnings.rows["trials"].get("model", []))
+
+
+@pytest.fixture(scope="module")
+def first():
+    return warned(night(100, models=list(CLASSIFIERS)), spread=0.5)
+
+
+def test_every_classifier_publishes_its_calls_trials_findings_and_scores(first):
+    rows = {table: to_arrow(table, found).to_pandas() for table, found in first.rows.items()}
+    assert set(SEARCHES) == set(CLASSIFIERS)
+    assert set(rows["risks"].model) == {"ensemble", "ga-svm", "svm"}
+    assert set(rows["classes"].model) == {"ensemble", "qpso-svm", "pso-svm", "svm"}
+    assert rows["risks"].note.isna().all()
+    assert rows["classes"][list(CLASS_COLUMNS)].sum(axis=1).to_numpy() == pytest.approx(1)
+    assert rows["trials"].groupby("optimiser").size().to_dict() == {"ga": 20, "pso": 16, "qpso": 16}
+    assert {"feature_weight", "pca_loading"} <= set(rows["learned"].topic)
+    scores = to_arrow("metrics", first.metrics["warnings"]).to_pandas().set_index(["limit", "model"])
+    assert scores[["accuracy", "precision", "recall", "f1", "auc", "brier"]].notna().all(axis=None)
+    assert scores.brier["gb3838-iii", "ga-svm"] < scores.brier["gb3838-iii", "persistence"]
+    assert scores.brier["gb3838 class", "qpso-svm"] < scores.brier["gb3838 class", "persistence"]
+
+
+def test_classifiers_run_only_where_they_have_a_question():
+    assert [job.label for job in plan_classifiers(night(10, limits=[]))] == ["qpso-svm"]
+    assert [job.label for job in plan_classifiers(night(10, kind="plant"))] == ["ga-svm"]
+    assert not plan_classifiers(night(10, models=["persistence"]))
+
+
+def test_a_search_is_repeated_only_when_it_is_due(first, tmp_path):
+    lineage = Lineage(Project(tmp_path, settings_of()), "live", "rivers")
+    lineage.save(0, Checkpoint(first.states))
+    states, both = lineage.load(0, []).states, {"ga-svm", "qpso-svm"}
+    assert searched(warned(night(124, states))) == set()
+    assert searched(warned(night(125, states))) == both
+    assert searched(warned(night(125, states), retrain=False)) == set()
+    assert searched(warned(origin_of({"do": OXYGEN[:, :600]}, "2025-05-01", states, models=["qpso-svm"]))) == {
+        "qpso-svm"
+    }
+    assert searched(warned(night(101, states, limits=[{"preset": "gb3838-ii"}]))) == {"ga-svm"}
+    assert searched(warned(night(101, states, step="2h"))) == both
+    assert searched(warned(night(101, states, rows=slice(3)))) == set()
+
+
+def test_a_held_model_learns_nothing_new(first):
+    def calls(flipped, retrain):
+        origin = night(140, first.states)
+        if flipped:
+            for array in (origin.history.values, origin.steps.low):
+                array[..., 600:740] = OXYGEN[::-1, None, :140]
+        return warned(origin, retrain=retrain).rows["risks"].query("model == 'ga-svm'").probability.tolist()
+
+    assert calls(True, retrain=False) == calls(False, retrain=False)
+    assert calls(True, retrain=True) != calls(False, retrain=True)
+
+
+@pytest.mark.parametrize(("wrong", "winners"), [(False, {"ensemble"}), (True, {"svm"})])
+def test_the_source_with_the_better_record_is_preferred(wrong, winners):
+    states = None
+    for day in range(100, 107):
+        truth = OXYGEN[:, 6 * day : 6 * day + 12]
+        warnings = warned(night(day, states, models=["svm"]), {"do": 11 - truth if wrong else truth})
+        states, risks, classes = warnings.states, warnings.rows["risks"], warnings.rows["classes"]
+        assert (risks.groupby(["station", "period", "time"]).preferred.sum() == 1).all()
+        assert (classes.groupby(["station", "day"]).preferred.sum() == 1).all()
+        chosen = set(risks.query("preferred and period == 'day' and time == time.min()").model)
+        chosen |= set(classes.query("preferred and day == day.min()").model)
+        assert chosen == (winners if day >= 105 else {"ensemble"})
+    scores = warnings.metrics["warnings"].set_index(["limit", "model"])
+    assert (scores.n == 36).all() and (scores.basis == "issued").all()
+    assert (scores.brier.xs("ensemble", level="model") == 0).tolist() == [not wrong] * 2
+    breached = OXYGEN[:, 6 * 99 : 6 * 106].reshape(6, 7, 6).min(axis=2) < 5
+    assert scores.accuracy["gb3838-iii", "persistence"] == pytest.approx((breached[:, 1:] == breached[:, :-1]).mean())
+
+    changed = warned(night(107, states, models=["svm"], limits=[{"preset": "gb3838-ii"}]))
+    assert set(changed.metrics["warnings"].query("basis == 'issued'").limit) == {"gb3838 class"}
+    assert "gb3838-iii" not in json.dumps([state.notes for state in changed.states.values()])
+
+
+def test_a_failed_classifier_costs_only_itself(monkeypatch):
+    monkeypatch.setattr("wq_models.classifiers.machines.SVC", None)
+    origin = night(100)
+    warnings = warn(origin, forecast_of(origin), [job.run() for job in plan_classifiers(origin)])
+    assert [problem.split(":")[0] for problem in warnings.problems] == ["qpso-svm gb3838 class failed"]
+    assert set(warnings.rows["risks"].model) == {"ensemble", "ga-svm"}
+    assert set(warnings.rows["classes"].model) == {"ensemble"}
+
+
+def test_nothing_from_the_origin_on_changes_a_warning(tmp_path):
+    times = pd.date_range(START, periods=2 * 24 * 30, freq="h")
+    moment, found = pd.Timestamp("2024-02-20 09:30"), []
+    columns = {"do": (5.5, 1.5), "nh3n": (1, 0.25), "codmn": (5, 1)}
+    table = pd.DataFrame({n: wandering(1, len(times), *c, seed=len(n))[0].round(3) for n, c in columns.items()})
+    table = table.assign(station="Weir", time=times)
+    later = table.time >= moment.floor("4h")
+    for at, readings in enumerate([table, table[~later], table.assign(do=table.do.mask(later, 0.5))]):
+        settings = settings_of(targets=["do", "nh3n"], limits=LIMITS, models=list(CLASSIFIERS))
+        project, group = Project(tmp_path / str(at), settings), settings.groups["rivers"]
+        project.folder.mkdir()
+        readings.to_csv(project.folder / "readings.csv", index=False)
+        now = pd.Timestamp.now("UTC")
+        ingest_source(project, settings.sources[0], now)
+        steps = Inputs(project, now).timeline("rivers").at(moment.tz_localize(settings.zone))
+        origin = Origin(project, "rivers", group, steps, survey(steps.history, settings, group), Checkpoint(), BACKFILL)
+        found.append(warned(origin, spread=0.3))
+    assert searched(found[0]) == {"ga-svm", "qpso-svm", "pso-svm"}
+    for other in found[1:]:
+        for table in ("risks", "classes", "learned"):
+            pd.testing.assert_frame_equal(found[0].rows[table], other.rows[table], check_exact=True)
+        pd.testing.assert_frame_equal(found[0].metrics["warnings"], other.metrics["warnings"], check_exact=True)
+
+
+def test_the_flows_process_loads_no_scikit_learn():
+    code = "import sys, wqcast.tasks.warn; sys.exit(bool({'sklearn', 'scipy.stats'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,130 @@
+"""One classifier on one question: search if that is due, refit, and give the next day's probabilities."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wq_models.classifiers.job import SEARCHES, Answer, ClassifierJob
+from wq_models.classifiers.machines import MIN_ROWS, SEARCHED, Machine, ProjectedKernel, WeightedLinear, varied
+from wq_models.classifiers.questions import Examples, Exceedance, Question, certain
+from wq_models.days import Days, Floats
+from wq_models.gridding import Integers
+from wq_models.metrics import classification_scores
+from wq_models.results import Trial, seed_of
+from wq_models.search import Candidate, make_optimiser, minimise
+from wq_models.timegrid import MONTH
+
+MAX_ROWS = 2000  # a kernel SVM's cost grows with their square
+GROWTH = 1.25
+
+
+def frequencies(train: Examples, persistence: Floats, classes: int) -> Floats:
+    """The fallback: what has followed days like the last, starting from a belief that it will repeat."""
+    counts = 0.8 * np.eye(classes) + 0.2 / classes
+    np.add.at(counts, (train.persistence.astype(np.int64), train.answers), 1)
+    found = (counts / counts.sum(axis=1, keepdims=True))[np.nan_to_num(persistence).astype(np.int64)]
+    return found[:, 1] if classes == 2 else found
+
+
+def _obstacle(train: Examples, question: Question) -> str | None:
+    """Why no SVM can be fitted, if none can."""
+    if len(train) < MIN_ROWS:
+        return f"under {MIN_ROWS} days to learn from"
+    if varied(train):
+        return None
+    if question.parameter and np.ptp(train.inputs[:, train.names.index(question.parameter)]) < 1e-6:
+        return "the series is constant"
+    if not isinstance(question, Exceedance):
+        return "one class only in training" if np.ptp(train.answers) == 0 else "nearly one class only in training"
+    if train.answers.mean() < 0.5:
+        return "too few exceedances in training" if train.answers.any() else "no exceedance in training"
+    return "hardly a day within the limit in training"
+
+
+def predict(machine: Machine, question: Question, train: Examples, new: Examples) -> tuple[Floats, str | None]:
+    """Probabilities, and the reason if they are the fallback's."""
+    obstacle = _obstacle(train, question)
+    if obstacle is None and (found := machine.probabilities(train, new.inputs)) is not None:
+        return found, None
+    return frequencies(train, new.persistence, question.classes), obstacle or "the SVM shows no skill in training"
+
+
+def search(
+    machine: Machine, optimiser: str, train: Examples, effort: float, seed: int
+) -> tuple[Candidate, list[Trial]] | None:
+    """The best settings and every trial; None if these rows cannot tell candidates apart."""
+    if len(train) < MIN_ROWS or not (trials := machine.trials(train)):
+        return None
+    # More generations overfit, so more effort buys a larger population.
+    population = round(machine.population * max(1, effort))
+    generations = max(2, round(machine.generations * min(1, effort)))
+    space, start = machine.space(), machine.plain()
+    swarm = make_optimiser(optimiser, space, seed=seed, population=population, generations=generations, start=start)
+    found = minimise(lambda settings: type(machine)(machine.names, settings).loss(trials), swarm)
+    return found.best, found.trials
+
+
+def _circumstances(job: ClassifierJob, question: Question, names: list[str]) -> dict[str, Any]:
+    history = job.days.history
+    own = history.measured[:, history.names.index(question.parameter)] if question.parameter else history.measured
+    settings = [str(history.grid), job.effort, names]
+    return {"under": settings, "origin": history.origin, "readings": int(own.sum())}
+
+
+def _outgrown(then: dict[str, Any], now: dict[str, Any], days: Days) -> bool:
+    aged = (now["origin"] - then["origin"]) * days.history.grid.step.seconds >= 12 * MONTH
+    return aged or now["readings"] >= GROWTH * then["readings"]
+
+
+def answer(job: ClassifierJob, question: Question, stations: Integers) -> Answer:
+    days, saved = job.days, job.saved.get(question.key)
+    today = Examples.today(question, days, stations)
+    now = _circumstances(job, question, today.names)
+    saved = saved if saved and saved["searched"]["under"] == now["under"] else None
+    held = saved is not None and not job.retrain
+    # A held model is refitted on the very rows that it last had.
+    fitted = saved["fitted"] if saved and held else days.history.origin
+    seed = seed_of(question.key, fitted)
+    train = Examples.past(question, days.cut(fitted) if held else days, MAX_ROWS, seed)
+
+    build = WeightedLinear if isinstance(question, Exceedance) else ProjectedKernel
+    machine, optimiser = build(train.names, saved and saved["settings"]), SEARCHES[job.model][type(question)]
+    memory, trials, scores = saved or {"searched": now, "settings": None}, [], {}
+    due = saved is None or (not held and _outgrown(saved["searched"], now, days))
+    split = round(SEARCHED * len(train))
+    wanted = due or (not held and memory["settings"] is None)
+    if optimiser and wanted and (found := search(machine, optimiser, train[:split], job.effort, seed)):
+        memory, trials = {"settings": found[0]}, found[1]
+        machine = build(train.names, found[0])
+    if due or trials:
+        memory = memory | {"searched": now}
+        scores = _tested(machine, question, train[:split], train[split:], job.model)
+
+    probabilities, obstacle = predict(machine, question, train, today)
+    probabilities[np.isnan(today.persistence)] = np.nan
+    untuned = "not tuned: too few varied days" if optimiser and memory["settings"] is None else None
+    notes = _notes(today, f"fallback to past frequencies: {obstacle}" if obstacle else untuned)
+    findings = [] if obstacle or held else machine.findings(train)
+    if isinstance(question, Exceedance):
+        findings = [replace(each, text=question.name) for each in findings]
+        trials = [replace(each, parameters=each.parameters | {"(limit)": question.name}) for each in trials]
+    return Answer(question, stations, probabilities, notes, memory | {"fitted": fitted}, trials, findings, scores)
+
+
+def _tested(
+    machine: Machine, question: Question, train: Examples, test: Examples, model: str
+) -> dict[str, dict[str, float]]:
+    """Scores on the newest rows, which neither the search nor the fit saw, beside persistence's."""
+    if len(train) < MIN_ROWS:
+        return {}
+    calls = {
+        model: predict(machine, question, train, test)[0],
+        "persistence": certain(test.persistence, question.classes),
+    }
+    return {name: classification_scores(test.answers, each) | {"n": len(test)} for name, each in calls.items()}
+
+
+def _notes(today: Examples, common: str | None) -> list[str]:
+    lacking = (", ".join(np.array(today.names)[np.isnan(row)]) for row in today.inputs)
+    return ["; ".join(filter(None, [common, names and f"no recent readings of {names}"])) for names in lacking]

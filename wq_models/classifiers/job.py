@@ -1,0 +1,73 @@
+"""One classifier's work at one origin. Planning it does not import scikit-learn; running it does."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from wq_models.classifiers.questions import Exceedance, Grade, Question
+from wq_models.days import Days, Floats
+from wq_models.gridding import Integers
+from wq_models.results import Finding, Trial
+
+logger = logging.getLogger(__name__)
+
+# The questions that each classifier answers, and the optimiser that tunes it for them.
+SEARCHES: dict[str, dict[type, str | None]] = {
+    "ga-svm": {Exceedance: "ga"},
+    "qpso-svm": {Grade: "qpso"},
+    "pso-svm": {Grade: "pso"},
+    "svm": {Exceedance: None, Grade: None},
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A probability and a note for each of `stations`. `memory` is JSON-ready, and `scores` are by model."""
+
+    question: Question
+    stations: Integers
+    probabilities: Floats
+    notes: list[str]
+    memory: dict[str, Any]
+    trials: list[Trial]
+    findings: list[Finding]
+    scores: dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class ClassifierResult:
+    model: str
+    answers: list[Answer] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ClassifierJob:
+    """`questions` gives the stations to answer each one for, and `saved` the last answers' memory by question key."""
+
+    model: str
+    days: Days
+    questions: dict[Question, Integers]
+    saved: dict[str, dict[str, Any]]
+    effort: float = 1.0
+    retrain: bool = True
+
+    @property
+    def label(self) -> str:
+        return self.model
+
+    def failed(self, reason: str) -> ClassifierResult:
+        return ClassifierResult(self.model, failures=[f"{self.label} failed: {reason}."])
+
+    def run(self) -> ClassifierResult:
+        result = ClassifierResult(self.model)
+        for question, stations in self.questions.items():
+            try:
+                from wq_models.classifiers.answer import answer
+
+                result.answers.append(answer(self, question, stations))
+            except Exception as error:
+                logger.debug("%s failed", self.label, exc_info=True)
+                about = " ".join(filter(None, [self.label, question.parameter, question.name]))
+                result.failures.append(f"{about} failed: {type(error).__name__}: {error}.")
+        return result

@@ -1,0 +1,167 @@
+"""The two support vector machines, what each one's search tunes, and their probabilities."""
+
+from abc import ABC, abstractmethod
+from itertools import combinations
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.svm import SVC, LinearSVC
+
+from wq_models.classifiers.questions import Examples
+from wq_models.days import Floats
+from wq_models.results import Finding
+from wq_models.search import Candidate, Integer, Log, Real, Space
+
+MIN_ROWS, MIN_RARE = 30, 3  # rows to fit on, and how many must lie outside the commonest class
+SEARCHED = 0.8  # of the rows; the rest tests what the search chose
+BLOCKS = 4
+
+
+def varied(examples: Examples) -> bool:
+    return len(examples) - np.bincount(examples.answers, minlength=1).max() >= MIN_RARE
+
+
+def standardised(train: Floats, *others: Floats) -> list[Floats]:
+    """All on the scale of `train`. What is missing or never varies becomes zero, and so has no say."""
+    count = np.isfinite(train).sum(axis=0).clip(1)
+    mean = np.nansum(train, axis=0) / count
+    spread = np.sqrt(np.nansum((train - mean) ** 2, axis=0) / count)
+    spread = np.where(spread > 1e-6 * np.abs(mean), spread, np.nan)
+    return [np.nan_to_num((each - mean) / spread).clip(-4, 4) for each in (train, *others)]
+
+
+class Machine(ABC):
+    """An SVM under given `settings`; without any, the plain one that the searches are compared with."""
+
+    population: ClassVar[int]
+    generations: ClassVar[int]
+
+    def __init__(self, names: list[str], settings: Candidate | None = None) -> None:
+        self.names = names
+        self.settings = self.plain() | (settings or {})
+
+    @abstractmethod
+    def plain(self) -> Candidate: ...
+
+    @abstractmethod
+    def space(self) -> Space: ...
+
+    @abstractmethod
+    def trials(self, examples: Examples) -> list[tuple[Examples, Examples]]:
+        """The rows that a candidate is fitted on and judged on, in time order."""
+
+    @abstractmethod
+    def loss(self, trials: list[tuple[Examples, Examples]]) -> float: ...
+
+    @abstractmethod
+    def margins(self, train: Examples, inputs: Floats) -> Floats:
+        """(row, class): positive for the class that the SVM picks. Two classes have one column, for the second."""
+
+    @abstractmethod
+    def findings(self, train: Examples) -> list[Finding]: ...
+
+    def probabilities(self, train: Examples, inputs: Floats) -> Floats | None:
+        """Platt's scaling, fitted on blocks of time that the SVM did not see. None if its margins tell nothing."""
+        block = np.arange(len(train)) * BLOCKS // len(train)
+        folds = [(train[block != at], train[block == at]) for at in range(BLOCKS)]
+        folds = [(rest, held) for rest, held in folds if len(np.unique(rest.answers)) > 1]
+        margins = np.concatenate([self.margins(rest, held.inputs) for rest, held in folds])
+        classes = np.arange(margins.shape[1]) if margins.shape[1] > 1 else np.array([1])
+        happened = (np.concatenate([held.answers for _, held in folds])[:, None] == classes).ravel()
+        if happened.all() or not happened.any():
+            return None
+        platt = LogisticRegression(C=10, solver="newton-cholesky").fit(margins.reshape(-1, 1), happened)
+        if platt.coef_[0, 0] <= 0:
+            return None
+        found = platt.predict_proba(self.margins(train, inputs).reshape(-1, 1))[:, 1].reshape(len(inputs), -1)
+        return found[:, 0] if len(classes) == 1 else found / found.sum(axis=1, keepdims=True)
+
+
+class WeightedLinear(Machine):
+    """A linear SVM on inputs that each have a weight, judged by its F1 score."""
+
+    population, generations = 10, 20
+
+    def plain(self) -> Candidate:
+        return dict.fromkeys(self.names, 1.0)
+
+    def space(self) -> Space:
+        return dict.fromkeys(self.names, Real(0, 1))
+
+    def trials(self, examples: Examples) -> list[tuple[Examples, Examples]]:
+        split = len(examples) * 3 // 8  # 3:5, with the 2 that tests them already set aside
+        train, judged = examples[:split], examples[split:]
+        return [(train, judged)] if varied(train) and varied(judged) else []
+
+    def loss(self, trials: list[tuple[Examples, Examples]]) -> float:
+        ((train, judged),) = trials
+        return 1 - float(f1_score(judged.answers, self.margins(train, judged.inputs)[:, 0] > 0))
+
+    def margins(self, train: Examples, inputs: Floats) -> Floats:
+        weights = np.array([self.settings[name] for name in self.names])
+        known, new = (each * weights for each in standardised(train.inputs, inputs))
+        svm = LinearSVC(C=1, tol=1e-4, class_weight="balanced", dual=False).fit(known, train.answers)
+        return new @ svm.coef_.T + svm.intercept_
+
+    def findings(self, train: Examples) -> list[Finding]:
+        return [Finding("feature_weight", name, self.settings[name]) for name in self.names]
+
+
+class ProjectedKernel(Machine):
+    """PCA, then a one-against-one RBF SVM, judged by its accuracy on five folds in time order."""
+
+    population, generations = 8, 6
+    FOLDS, SEARCH_ROWS, ABSENT = 5, 900, -4.0
+
+    def plain(self) -> Candidate:
+        return {"components": len(self.names), "C": 1.0, "gamma": 1.0, "emphasis": 1.0}
+
+    def space(self) -> Space:
+        return {"components": Integer(2, len(self.names)), "C": Log(0.3, 30), "gamma": Log(0.1, 10)} | {
+            "emphasis": Log(1, 30)
+        }
+
+    def trials(self, examples: Examples) -> list[tuple[Examples, Examples]]:
+        examples = examples[np.linspace(0, len(examples) - 1, min(len(examples), self.SEARCH_ROWS)).astype(np.int64)]
+        # The first fold starts with a third of the rows, since an SVM on fewer favours other settings.
+        edges = np.linspace(len(examples) / 3, len(examples), self.FOLDS + 1).astype(int)
+        folds = [(examples[: edges[at]], examples[edges[at] : edges[at + 1]]) for at in range(self.FOLDS)]
+        return [(train, judged) for train, judged in folds if varied(train) and len(judged)]
+
+    def loss(self, trials: list[tuple[Examples, Examples]]) -> float:
+        wrong = [self.margins(train, judged.inputs).argmax(axis=1) != judged.answers for train, judged in trials]
+        return float(np.concatenate(wrong).mean())
+
+    def _project(self, train: Examples, inputs: Floats) -> tuple[Any, Floats, Floats]:
+        """`emphasis` weighs where the worst indicator stands against the indicators' own levels."""
+        weights = np.array([self.settings["emphasis"] if name.startswith("worst ") else 1 for name in self.names])
+        known, new = (each * weights for each in standardised(train.inputs, inputs))
+        with np.errstate(invalid="ignore"):  # no variance at all, where every input is constant
+            pca = PCA(min(self.settings["components"], *known.shape), svd_solver="covariance_eigh").fit(known)
+        size = np.sqrt(pca.explained_variance_.sum()) or 1
+        return pca, *((each - pca.mean_) @ pca.components_.T / size for each in (known, new))  # type: ignore[return-value]
+
+    def margins(self, train: Examples, inputs: Floats) -> Floats:
+        """A class's margin is the one against its strongest rival."""
+        _, known, new = self._project(train, inputs)
+        svm = SVC(C=self.settings["C"], gamma=self.settings["gamma"], decision_function_shape="ovo")
+        duels = svm.fit(known, train.answers).decision_function(new)
+        # scikit-learn's sign favours the first class of a pair, except when there is only one pair.
+        duels = -duels[:, None] if duels.ndim == 1 else duels
+        margins = np.full((len(inputs), 6), self.ABSENT)
+        margins[:, svm.classes_] = np.inf
+        for (first, second), duel in zip(combinations(svm.classes_, 2), duels.T, strict=True):
+            margins[:, first] = np.minimum(margins[:, first], duel)
+            margins[:, second] = np.minimum(margins[:, second], -duel)
+        return margins
+
+    def findings(self, train: Examples) -> list[Finding]:
+        pca = self._project(train, train.inputs[:1])[0]
+        found = [Finding("setting", name, float(value)) for name, value in self.settings.items()]
+        for at, (loadings, share) in enumerate(zip(pca.components_, pca.explained_variance_ratio_, strict=True), 1):
+            found.append(Finding("pca_variance", f"pc{at}", float(np.nan_to_num(share))))
+            found += [Finding("pca_loading", *each, f"pc{at}") for each in zip(self.names, loadings, strict=True)]
+        return found
