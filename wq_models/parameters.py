@@ -56,30 +56,32 @@ _ALIASES = {
     "cod": "codcr|chemical oxygen demand|化学需氧量|化學需氧量|csb|dco|dqo",
     "bod5": "bod|biochemical oxygen demand|5 day biochemical oxygen demand|"
     "biochemical oxygen demand 5 day|bod 5 day|biochemical oxygen demand standard conditions|"
-    "五日生化需氧量|生化需氧量|bsb5|dbo5",
+    "五日生化需氧量|生化需氧量|bod 5 day atu|bsb5|dbo5",
     "ss": "tss|suspended solids|total suspended solids|solids suspended|悬浮物|悬浮固体|懸浮固體",
     "do_saturation": "do sat|odo sat|do percent sat|do pct|do percent|dissolved oxygen saturation|"
     "oxygen saturation|rdo saturation|o2 sat|溶解氧饱和度|饱和溶解氧",
     "water_temp": "water temperature|temperature water|temp water|temperature of water|wtemp|water t|wtmp|wt|tw|"
-    "水温|水溫|wassertemperatur",
+    "水温|水溫|"
+    "sea water temperature|wassertemperatur",
     "conductivity": "specific conductance|specific conductivity|spcond|spc|sp conductance|spec cond|"
     "electrical conductivity|ec|cond|conductance|电导率|電導率|導電度|leitfähigkeit|conductivité|"
-    "conductividad",
+    "actual conductivity|conductividad",
     "turbidity": "turb|turbid|浊度|浑浊度|濁度|trübung|turbidité|turbidez",
-    "flow": "discharge|stream flow|flow rate|river flow|流量|水流量|瞬时流量|durchfluss|abfluss|débit|caudal",
+    "flow": "discharge|stream flow|flow rate|river flow|流量|水流量|瞬时流量|废水流量|durchfluss|abfluss|débit|caudal",
     "pm25": "pm2.5 local conditions|pm2.5 particulate matter|fine particulate matter|"
-    "acceptable pm2.5 aqi & speciation mass|细颗粒物|細懸浮微粒",
+    "acceptable pm2.5 aqi & speciation mass|细颗粒物|細懸浮微粒|pm2.5 principal",
     "pm10": "pm10 particulate matter|pm10 total 0-10um stp|可吸入颗粒物",
     "air_temp": "air temperature|temperature air|temp air|temperature 2m|air t|atemp|atmp|tair|ta|t2m|"
     "outdoor temperature|outside temperature|temp out|ambient temperature|dry bulb temperature|"
     "气温|氣溫|空气温度|lufttemperatur",
-    "dew_point": "dew point temperature|dew point 2m|dewp|dew pt|dwpt|露点|露点温度",
+    "dew_point": "dew point temperature|dew point temp|dew point 2m|dew|dewp|dew pt|dwpt|露点|露点温度",
     "humidity": "relative humidity|rh|relative humidity 2m|rel humidity|rel hum|humi|hum|rhum|relh|湿度|"
     "相对湿度|相對濕度|luftfeuchte",
     "pressure": "air pressure|barometric pressure|atmospheric pressure|surface pressure|station pressure|baro|"
     "barometer|barom pres|bp|pres|pressure msl|sea level pressure|mslp|slp|气压|大气压|氣壓|"
-    "luftdruck",
-    "rain": "precipitation|rainfall|precip|precipitation amount|prcp|totprcp|降水量|降雨量|雨量|降水|降雨|niederschlag",
+    "stn press|luftdruck",
+    "rain": "precipitation|rainfall|precip|precipitation amount|prcp|totprcp|降水量|降雨量|雨量|降水|降雨|"
+    "rainfall amount|precip amount|niederschlag",
     "wind_speed": "wind speed 10m|ws|wspd|wspm|wind spd|wdsp|风速|風速|windgeschwindigkeit",
     "wind_direction": "wind direction 10m|wind dir|wd|wdir|风向|風向|windrichtung",
 }
@@ -90,7 +92,7 @@ PARAMETERS: dict[str, Parameter] = {
         Parameter("ph", "pH", 1, 14, average="ph"),
         Parameter("do", "mg/L", 0, 40, slack=0.5),
         Parameter("nh3n", "mg/L", 0, 500, skewed=True, slack=0.1, high_at=_surface(150)),
-        Parameter("tp", "mg/L", 0, 100, skewed=True, slack=0.05, high_at=_surface(50)),
+        Parameter("tp", "mg/L", 0, 500, skewed=True, slack=0.05, high_at=_surface(200)),
         Parameter("tn", "mg/L", 0, 1000, skewed=True, slack=0.1, high_at=_surface(250)),
         Parameter("codmn", "mg/L", 0, 1000, skewed=True, slack=0.5),
         Parameter("cod", "mg/L", 0, 20_000, skewed=True, slack=2),

@@ -33,7 +33,7 @@ def _beside(sheet: Sheet, name: str, step: int) -> str:
 
 
 def unit_column(sheet: Sheet, name: str, alone: bool) -> str | None:
-    """The column of a wide table that gives a value column's unit. One called only "unit" follows it, or it is `alone`."""
+    """The column that gives a value column's unit. One called just "unit" must follow it, unless it is `alone`."""
     own = _named_after(sheet, name, lambda _, rest: place(rest, "unit") is not None)
     near = sheet.names if alone else [_beside(sheet, name, 1)]
     return next(iter(own + [other for other in near if place(re.sub(_NUMBERED, "", other), "unit") is not None]), None)

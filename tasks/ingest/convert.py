@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from wq_models.parameters import PARAMETERS
 from wq_models.timegrid import DAY, Duration
-from wqcast.tasks.ingest.knowledge import MARKS, WORDS, fold
+from wqcast.tasks.ingest.knowledge import MARKS, WORDS, fold, named
 from wqcast.tasks.ingest.mapping import Mapping, map_columns, role_columns
 from wqcast.tasks.ingest.recipe import Recipe
 from wqcast.tasks.ingest.series import Rows, ValueReader
 from wqcast.tasks.ingest.sheet import Sheet, each, fill_down
 from wqcast.tasks.ingest.stamps import NO_TIME
 from wqcast.tasks.ingest.structure import filter_rows, infer_structure
-from wqcast.tasks.ingest.tally import NoRows, Refused, Tally
+from wqcast.tasks.ingest.tally import Misfit, NoRows, Refused, Tally
 from wqcast.tasks.ingest.times import Times, read_times
 from wqcast.tasks.ingest.values import choose_decimal
 from wqcast.tasks.settings.sources import Column, Layout
@@ -39,10 +40,18 @@ def titled_station(sheet: Sheet) -> str:
 
 def _stations(sheet: Sheet, layout: Layout, recipe: Recipe) -> pd.Categorical:
     if not layout.station_columns:
+        for column in named(sheet.names, "station")[:1]:
+            if column not in layout.ignore and len(set(sheet[column].unique()) - {""}) > 1:
+                raise Misfit(
+                    f"{column!r} names several stations, which would be read as one. Set station_columns to it, or "
+                    "choose one with where, or list it in ignore"
+                )
         name = layout.station or titled_station(sheet) or recipe.name
         name = name.replace("{file}", sheet.file).replace("{sheet}", sheet.tab or sheet.file)
         return pd.Categorical([name])[np.zeros(len(sheet), np.int64)]
-    stations = sheet.joined(layout.station_columns, lambda *parts: "-".join(parts) if all(parts) else "")
+    stations = sheet.joined(
+        layout.station_columns, lambda *parts: normalize("NFC", "-".join(parts)) if all(parts) else ""
+    )
     written = np.asarray(stations != "")
     # Merged cells name a station once, above its other rows.
     if not written.all() and not (written[1:] & (stations.codes[1:] == stations.codes[:-1])).any():
@@ -62,14 +71,14 @@ def _width(sheet: Sheet) -> int:
 
 
 def _refuse_long_rows(sheet: Sheet, layout: Layout) -> None:
-    """Refuse values beyond the header's last name: every name after the lost one would be over the wrong column."""
+    """Refuse values beyond the header's last name: a lost name puts later ones over the wrong columns."""
     for name in sheet.names[(width := _width(sheet)) :]:
         dated = each(sheet[layout.time_columns[0]], lambda text: any(map(str.isdigit, text)))
         beyond = dated & each(sheet[name], lambda text: bool(re.fullmatch(r"[-+<]?[\d.,]+", text)))
         if beyond.any() and name not in (*layout.ignore, *layout.columns, *role_columns(layout)):
             raise Refused(
-                f"row {sheet.lines[beyond.argmax()]} has more values than the header has names ({width}), so the header "
-                "may be shifted or two names fused. Correct the row, or give every column's name with names = [...]"
+                f"row {sheet.lines[beyond.argmax()]} has more values than the header has names ({width}), so the "
+                "header may be shifted or two names fused. Correct the row, or name every column with names = [...]"
             )
 
 
@@ -177,6 +186,8 @@ def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Conver
 
     order = np.flatnonzero(dated & ~nameless)
     order = order[np.argsort((series[order] << 35) + times.start[order], kind="stable")]
+    if labels is not None:
+        tally.count("rows of other parameters", (~labels[order].isin(list(mapping.columns))).sum())
     reader = ValueReader(sheet, layout, tally)
     parts = []
     for label, column in mapping.columns.items():
@@ -187,9 +198,13 @@ def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Conver
             )
         parts.append(_part(label, column, rows, reader, recipe, times, stations, issued))
     complete = layout.model_copy(update={"columns": mapping.columns, "date_order": times.order or layout.date_order})
-    named = bool(layout.station_columns or titled_station(sheet) or all(c.station for c in mapping.columns.values()))
+    has_names = bool(
+        layout.station_columns or titled_station(sheet) or all(c.station for c in mapping.columns.values())
+    )
     blank = [name for name in mapping.ignored if name.startswith("#") and sheet[name].isin(MARKS["blank"]).all()]
-    return Converted(parts, complete, {name: why for name, why in mapping.ignored.items() if name not in blank}, named)
+    return Converted(
+        parts, complete, {name: why for name, why in mapping.ignored.items() if name not in blank}, has_names
+    )
 
 
 def _rows_of(label: str, labels: pd.Categorical, order: Rows) -> Rows:

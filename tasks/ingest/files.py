@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,7 +21,7 @@ from wqcast.tasks.settings.sources import Layout
 
 MAX_BYTES = 1 << 30
 MAX_CELLS = 200_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252"]
 _DATA = re.compile(r"(?i).*\.(csv|tsv|tab|txt|dat|rdb|xlsx|xlsm|xlsb|xls|ods|parquet|pq|gz)")
 _UNFINISHED = re.compile(r"(?i)[.~].*|.*\.(tmp|part|partial|filepart|crdownload)")
 _DAMAGED = "it is truncated, damaged or still being written"
@@ -93,16 +93,15 @@ def _gunzip(data: bytes) -> bytes:
         raise Refused(_DAMAGED) from None
 
 
-def _decode(data: bytes, encoding: str | None) -> str:
+def _decode(data: bytes, named: str | None) -> str:
+    encoding = named or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     try:
-        text = (
-            data.decode(encoding) if encoding else charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-        )
+        text = data.decode(encoding) if encoding else None
     except UnicodeError:
-        raise Refused(f"it is not {encoding} text; correct or remove the encoding setting") from None
-    if text is None or "\0" in str(text):
+        raise Refused(f"it is truncated, or not {encoding} text; name its encoding with that setting") from None
+    if text is None or "\0" in text:
         raise Refused("it is binary or half-written, not a table; if it is text, name its encoding with that setting")
-    return str(text).lstrip("\ufeff").rstrip("\x1a")
+    return text.lstrip("\ufeff").rstrip("\x1a")
 
 
 def _parquet(data: bytes) -> Sheet:
@@ -149,7 +148,9 @@ def _workbook(data: bytes, layout: Layout, tally: Tally) -> list[Sheet]:
         if layout.sheet and layout.sheet not in book.sheet_names:
             raise Refused(f"it has no sheet {layout.sheet!r}; it has {listing(book.sheet_names)}")
         tabs = [layout.sheet] if layout.sheet else book.sheet_names
-        cells = {tab: book.get_sheet_by_name(tab).to_python(skip_empty_area=False) for tab in tabs}
+        cells = {
+            tab: book.get_sheet_by_name(tab, load_merged_cells=False).to_python(skip_empty_area=False) for tab in tabs
+        }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise Refused(f"{_DAMAGED}, or it has a password, or it is an archive and not a workbook") from None
     except BaseException as error:

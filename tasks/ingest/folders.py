@@ -27,7 +27,7 @@ def _stamp(path: Path) -> list[int]:
         status = path.stat()
     except OSError:
         return []
-    return [status.st_mtime_ns, status.st_size]
+    return [status.st_mtime_ns, status.st_ctime_ns, status.st_size]
 
 
 def ingest_files(project: Project, source: Source, intake: Intake) -> None:

@@ -138,7 +138,10 @@ def _name_lone_value(names: list[str], title: list[str]) -> None:
     """A column called only "Value" takes the quantity that the title names, as in "Daily rainfall (mm) at ..."."""
     values = named(names, "value")
     if len(values) == 1 and not any(place(name, role) is not None for name in names for role in ("label", "tag")):
-        for line in title:
+        described = dict(re.findall(r"(?im)value (parameter|units): *(.+)", "\n".join(title)))
+        for line in (
+            ["{parameter} ({units})".format_map(described)] if {"parameter", "units"} <= {*described} else title
+        ):
             quantity = re.match(rf"[^\t(]*{BRACKETS}", fold(line))
             if quantity and recognise(quantity[0]):
                 names[names.index(values[0])] = quantity[0]

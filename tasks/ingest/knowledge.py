@@ -15,8 +15,9 @@ def _load(name: str) -> dict[str, Any]:
 WORDS, UNITS, MARKS, FORMATS = _load("words"), _load("units"), _load("marks"), _load("formats")["formats"]
 BRACKETS = r"[(\[{【][^)\]}】]*[)\]}】]"
 ZONE_IN_NAME = re.compile(
-    r"(?<![a-z])(?:utc|gmt) ?[+-] ?\d{1,2}(?::?\d\d)?|(?<=\()[+-]\d\d:?\d\d|(?<=\()[a-z]+/[a-z_]{4,}(?=\))"
-    rf"|(?:utc|gmt)(?![a-z])|(?<![a-z])(?:{'|'.join(name for name in WORDS['zones'] if name != 'z')})(?![a-z])"
+    r"(?<![a-z])(?:utc|gmt)[ _]?[+-]? ?\d{1,2}(?::?\d\d)?|(?<=\()[+-]\d\d:?\d\d|(?<=\()[a-z]+/[a-z_]{4,}(?=\))"
+    rf"|(?:utc|gmt)(?![a-z])|(?<![a-z])lst(?![a-z])"
+    rf"|(?<![a-z])(?:{'|'.join(name for name in WORDS['zones'] if name != 'z')})(?![a-z])"
 )
 
 

@@ -20,7 +20,7 @@ def _versions(project: Project, source: Source, outlooks: bool) -> pd.DataFrame:
     rows = Store(project.state, source.name).versions(outlooks)
     names = {alias: name for name, station in project.settings.stations.items() for alias in station.aliases}
     if rows["station"].cat.categories.isin(names).any():
-        rows["station"] = combine([rows["station"].array], lambda name: names.get(name, name))
+        rows["station"] = combine([rows["station"].array], lambda name: names.get(name) or name)
     parameter = rows["parameter"].array
     return take(rows, parameter.categories.isin(project.settings.glossary)[parameter.codes])
 
@@ -59,7 +59,7 @@ def _in_force(project: Project, source: Source, known_by: pd.Timestamp | None) -
 
 
 def load_readings(project: Project, known_by: pd.Timestamp | None = None) -> pd.DataFrame:
-    """The newest version of every reading, or the newest known by a time, sorted by source, station, parameter, time."""
+    """The newest version of every reading, or the newest known by a time, each series in order of time."""
     frames = {source.name: _in_force(project, source, known_by) for source in project.settings.sources}
     columns = ["source", "station", "parameter", "start", "end", "value", "qualifier", "source_flag", "rank"]
     return _finish(frames, ["start", "end", "available_at"], [*columns, "available_at"])

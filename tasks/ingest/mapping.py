@@ -1,5 +1,6 @@
 """Deciding which parameter each column or label holds, and checking a table against what was decided before."""
 
+import json
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from wq_models.parameters import PARAMETERS
 from wqcast.tasks.ingest.companions import unit_column, with_flags
-from wqcast.tasks.ingest.knowledge import MARKS, identity, place, plain, stem
+from wqcast.tasks.ingest.knowledge import MARKS, WORDS, identity, place, plain, stem
 from wqcast.tasks.ingest.labels import TEMPERATURE, Match, recognise, recognise_declared, recognise_tag, settle
 from wqcast.tasks.ingest.recipe import Recipe
 from wqcast.tasks.ingest.sheet import Sheet, combine
@@ -17,6 +18,8 @@ from wqcast.tasks.ingest.structure import known_format, usual_cell
 from wqcast.tasks.ingest.tally import Misfit, NoTable, Refused, Tally, listing
 from wqcast.tasks.ingest.units import conversion
 from wqcast.tasks.settings.sources import Column, Layout
+
+UNLISTED = "known columns not in settings"
 
 
 @dataclass
@@ -65,16 +68,20 @@ def _labels(sheet: Sheet, layout: Layout) -> pd.Categorical | None:
     return combine(parts, label)
 
 
+def _known(sheet: Sheet, recipe: Recipe) -> dict[str, Column]:
+    return {sheet.find(name) or name: column for name, column in (known_format(sheet).columns | recipe.known).items()}
+
+
 def _unit_column(sheet: Sheet, name: str, layout: Layout, found: dict[str, Any]) -> str | None:
     return None if layout.label_columns else unit_column(sheet, name, sum(map(bool, found.values())) == 1)
 
 
 def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) -> dict[str, Match | str]:
     tagged = bool(layout.label_columns) and place(layout.label_columns[0], "tag") is not None
-    known = {sheet.find(name): column for name, column in known_format(sheet).columns.items()}
+    known = _known(sheet, recipe)
     found = {
-        name: Match(known[name].parameter, known[name].unit or "")
-        if name in known
+        name: Match(known[name].parameter, known[name].unit or "", station=known[name].station)
+        if name in known and (known[name].unit or not recognise(name))
         else recognise_declared(name, recipe.units)
         or recognise(name)
         or (recognise_tag(name) if tagged or name.count(".") > 1 else None)
@@ -83,6 +90,13 @@ def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) 
     for name, match in found.items():
         if match and match.unit in ("", "?") and (column := _unit_column(sheet, name, layout, found)):
             found[name] = replace(match, unit=usual_cell(sheet, column) or match.unit)
+    if any(match and match.parameter in ("do", "ph", "conductivity") for match in found.values()):
+        depths = (
+            name
+            for name, match in found.items()
+            if match and stem(name) == "pressure" and match.unit in WORDS["depth_units"]
+        )
+        found |= dict.fromkeys(list(depths))
     others = [PARAMETERS[match.parameter] for match in found.values() if match and match.parameter in PARAMETERS]
     airy = [other.weather or other.name.startswith("pm") for other in others if other.name != "pressure"]
     explicit = {other.name for other in others}
@@ -96,11 +110,11 @@ def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) 
     }
 
 
-def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping) -> None:
+def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping, tally: Tally) -> None:
     found = _recognised(sheet, names, layout, recipe)
     mapping.ignored |= {name: why for name, why in found.items() if isinstance(why, str)}
     matches = {name: match for name, match in found.items() if isinstance(match, Match)}
-    known = {sheet.find(name): column for name, column in known_format(sheet).columns.items()}
+    known = _known(sheet, recipe)
     for name, match in sorted(matches.items(), key=lambda item: item[1].rank):
         if f"{name} #2" in names:
             raise Refused(f"its header has {name!r} twice. Give each column its own name with names = [...]")
@@ -114,12 +128,14 @@ def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mappi
             station=station,
             missing=missing,
         )
+    if assumed := [name for name, match in matches.items() if not match.unit and match.parameter not in (name, "ph")]:
+        tally.say(f"no unit is stated for {listing(assumed)}, so the standard one is assumed; check it")
     if not mapping.columns:
         why = "".join(f" {name!r} {reason}." for name, reason in list(mapping.ignored.items())[:3])
         example = next((name for name in reversed(names)), "name")
         raise NoTable(
             f"found no known parameter among {listing(names or sheet.names)}.{why} Say what a column or tag holds with "
-            f'columns = {{ "{example}" = {{ parameter = "do", unit = "mg/L" }} }}'
+            f'columns = {{ {json.dumps(example, ensure_ascii=False)} = {{ parameter = "do", unit = "mg/L" }} }}'
         )
 
 
@@ -129,38 +145,51 @@ def _tidy(unit: str, parameter: str, recipe: Recipe) -> str:
     return standard if standard and conversion(unit, parameter, standard) == (1, 0) else unit
 
 
+def _labels_for(given: str, names: list[str], layout: Layout) -> list[str]:
+    """The labels of a long table that an entry of `columns` stands for. One with no unit stands for any unit."""
+    listed = {identity(name) for name in layout.columns}
+    return [
+        name
+        for name in names
+        if name == given
+        or (name not in layout.columns and identity(name) == identity(given))
+        or (
+            identity(name) not in listed
+            and len(layout.label_columns) == 1
+            and identity(name.rpartition(" (")[0]) == identity(given)
+        )
+    ]
+
+
+def _unit(given: str, name: str, column: Column, layout: Layout, recipe: Recipe) -> str:
+    """The unit that settings give, else the one that the header or label states."""
+    brackets = re.findall(r"\([^()]*\)", plain(name))
+    match = recognise(name) or recognise(" ".join([column.parameter, *brackets]))
+    stated = match.unit if match else brackets[-1].strip("()") if brackets else ""
+    stated = "" if stated == "?" else stated
+    if column.unit and stated and layout.label_columns and identity(name) != identity(given):
+        rules = {conversion(unit, column.parameter, recipe.units[column.parameter]) for unit in (stated, column.unit)}
+        if len(rules) > 1:
+            raise Misfit(f"{name!r} is not in {column.unit}, the unit that settings give for {given!r}")
+    return column.unit or stated
+
+
 def _follow(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapping: Mapping, tally: Tally) -> None:
     """Apply `columns`, refusing a table in which one of them is gone or has another unit."""
-    long = mapping.labels is not None
     for given, column in layout.columns.items():
         if column.parameter not in recipe.units:
             raise Refused(f"columns: {column.parameter!r} is not a parameter; declare it under [parameters]")
-        own = [name for name in names if identity(name) == identity(given)] if long else [sheet.need(given)]
-        # A label that settings give without a unit stands for that label in any unit.
-        if long and not own and "(" not in given:
-            own = [name for name in names if stem(name) == identity(given)]
-        for name in own:
-            stated = re.findall(r"\(([^()]*)\)", plain(name))[-1:] if long and layout.unit_columns else []
-            match = recognise(name) or recognise(
-                f"{column.parameter} {''.join(re.findall(r'[(][^()]*[)]', plain(name)))}"
-            )
-            unit = column.unit or (match.unit if match and match.unit != "?" else next(iter(stated), ""))
-            if column.unit and stated and identity(name) != identity(given):
-                standard = recipe.units[column.parameter]
-                if conversion(stated[0], column.parameter, standard) != conversion(unit, column.parameter, standard):
-                    raise Misfit(f"{name!r} is not in {column.unit}, the unit that settings give for {given!r}")
-            mapping.columns[name] = column.model_copy(update={"unit": unit})
-    stems = {stem(name) for name in layout.columns}
-    for name, match in _recognised(
-        sheet, [name for name in names if name not in mapping.columns], layout, recipe
-    ).items():
+        for name in _labels_for(given, names, layout) if layout.label_columns else [sheet.need(given)]:
+            mapping.columns[name] = column.model_copy(update={"unit": _unit(given, name, column, layout, recipe)})
+    rest = [name for name in names if name not in mapping.columns]
+    for name, match in _recognised(sheet, rest, layout, recipe).items():
         if isinstance(match, Match) and match.parameter not in PARAMETERS:
             mapping.columns[name] = Column(parameter=match.parameter, unit=match.unit)
         elif isinstance(match, Match):
-            tally.say(
-                f"{name!r} looks like {match.parameter} but is not read; list it in the source's columns or ignore"
-            )
-    if long and (changed := [name for name in names if name not in mapping.columns and stem(name) in stems]):
+            remedy = "run `wqcast add` on the file to read it, or list it in the source's ignore"
+            tally.count(UNLISTED, 1, f"{name!r} looks like {match.parameter} but is not read; {remedy}")
+    stems = {stem(name) for name in layout.columns} if layout.label_columns else set()
+    if changed := [name for name in rest if name not in mapping.columns and stem(name) in stems]:
         raise Misfit(f"{changed[0]!r} has a unit or form that the source's columns do not list")
 
 
@@ -174,7 +203,7 @@ def map_columns(sheet: Sheet, layout: Layout, recipe: Recipe, tally: Tally) -> t
     if layout.columns:
         _follow(sheet, names, layout, recipe, mapping, tally)
     else:
-        _infer(sheet, names, layout, recipe, mapping)
+        _infer(sheet, names, layout, recipe, mapping, tally)
     layout = with_flags(
         sheet,
         layout,

@@ -95,7 +95,9 @@ def ingest_open_meteo(source: Source, site: OpenMeteo, intake: Intake) -> None:
     today = datetime.fromtimestamp(intake.now, UTC).date()
     recent = today.toordinal() - _PAST_DAYS
     before = intake.ledger.get("open-meteo", {})
-    entry = dict(before) if before.get("place") == place else {"place": place, "covered": [recent, recent]}
+    entry: dict[str, Any] = (
+        dict(before) if before.get("place") == place else {"place": place, "covered": [recent, recent]}
+    )
     own = {"origin": 0, "recipe": intake.recipe_key}
 
     def store(found: Read) -> None:

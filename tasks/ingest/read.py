@@ -1,12 +1,14 @@
 """Reading one file or query result under a recipe."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from wqcast.tasks.ingest.convert import Converted, convert
 from wqcast.tasks.ingest.files import read_sheets
+from wqcast.tasks.ingest.mapping import UNLISTED
 from wqcast.tasks.ingest.readings import keys, stack, without_duplicates
 from wqcast.tasks.ingest.recipe import Recipe
 from wqcast.tasks.ingest.sheet import Sheet
@@ -59,9 +61,13 @@ def _fitting(sheet: Sheet, layouts: list[Layout], recipe: Recipe, tally: Tally) 
         if sheet.tab and not any(map(sheet.find, (*first.time_columns, *first.columns))):
             raise NoTable(str(misfit)) from None
         raise
-    tally.counts.update(own.counts)
-    for notice in own.notices:
-        tally.say(notice)
+    if own.counts[UNLISTED] and others:
+        # A later layout may know the columns that this one leaves out.
+        with suppress(Refused):
+            fuller = _fitting(sheet, others, recipe, theirs := Tally())
+            if theirs.counts[UNLISTED] < own.counts[UNLISTED]:
+                converted, own = fuller, theirs
+    tally.absorb(own)
     return converted
 
 

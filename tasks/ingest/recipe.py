@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from wq_models.parameters import PARAMETERS
 from wqcast.tasks.settings import Settings
-from wqcast.tasks.settings.sources import Layout, Source
+from wqcast.tasks.settings.sources import Column, Layout, Source
 
 
 def layout_of(source: Layout) -> Layout:
@@ -18,6 +18,8 @@ class Recipe(BaseModel):
 
     name: str
     timezone: str
+    # Columns that the user has explained before, for a file whose layout is being inferred.
+    known: dict[str, Column] = {}
     layouts: list[Layout] = [Layout()]
     units: dict[str, str] = {name: parameter.unit for name, parameter in PARAMETERS.items()}
     totals: list[str] = [name for name, parameter in PARAMETERS.items() if parameter.average == "sum"]

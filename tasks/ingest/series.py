@@ -8,7 +8,17 @@ from numpy.typing import NDArray
 from wqcast.tasks.ingest.sheet import Sheet
 from wqcast.tasks.ingest.tally import Misfit, Refused, Tally, listing
 from wqcast.tasks.ingest.units import conversion, is_unit
-from wqcast.tasks.ingest.values import FAIL, PASS, Numbers, meaning, parse_numbers, sentinels, verdict, word_value
+from wqcast.tasks.ingest.values import (
+    FAIL,
+    PASS,
+    Numbers,
+    meaning,
+    meanings_of,
+    parse_numbers,
+    sentinels,
+    verdict,
+    word_value,
+)
 from wqcast.tasks.settings.sources import Column, Layout
 
 Rows = NDArray[np.int64]
@@ -92,7 +102,8 @@ class ValueReader:
         factors = np.array([own or (np.nan, np.nan) for own in rules])[cells.codes].T
         if len(wrong := np.flatnonzero(present & np.isnan(factors[0]))):
             raise Refused(
-                f"row {self.sheet.lines[rows[wrong[0]]]}: {cells[wrong[0]]!r} does not convert to {standard}; correct it, or leave such rows out with exclude"
+                f"row {self.sheet.lines[rows[wrong[0]]]}: {cells[wrong[0]]!r} does not convert to {standard}; "
+                "correct it, or leave such rows out with exclude"
             )
         return factors
 
@@ -115,9 +126,7 @@ class ValueReader:
         marks = cells.categories[used].tolist()
         judged = [verdict(mark, "apart", self.layout) for mark in marks]
         qualifier, flag = (part[which] for part in self._coded(judged))
-        if unknown := [
-            m for m, (q, _) in zip(marks, judged, strict=True) if q and not meaning(m, "apart", self.layout)
-        ]:
+        if unknown := [mark for mark in marks if None in meanings_of(mark, "apart", self.layout)]:
             self.tally.say(
                 f"{name!r} has marks of unknown meaning ({listing(unknown, 5)}); say what they mean in marks"
             )

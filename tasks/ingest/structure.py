@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from wqcast.tasks.ingest.knowledge import FORMATS, MARKS, WORDS, ZONE_IN_NAME, fold, has_role, key, named, place
 from wqcast.tasks.ingest.labels import recognise
-from wqcast.tasks.ingest.sheet import Sheet, each
+from wqcast.tasks.ingest.sheet import Sheet
 from wqcast.tasks.ingest.stamps import bare_clock, clock_in_date, is_date, parse_clock
 from wqcast.tasks.ingest.tally import NoTable, Tally, listing
 from wqcast.tasks.ingest.values import meaning
@@ -42,7 +42,7 @@ def _mostly(sheet: Sheet, name: str, test: Callable[[str], object]) -> bool:
 
 def _is_clock(text: str) -> bool:
     text = bare_clock(text)
-    return not is_date(text) and (parse_clock(text)[0] >= 0 or bool(re.fullmatch(r"0\.\d+|\d{1,4}", text)))
+    return parse_clock(text)[0] >= 0 or bool(re.fullmatch(r"0\.\d+|\d{1,4}", text))
 
 
 def _zone_in(name: str) -> str:
@@ -55,6 +55,8 @@ def _time_columns(sheet: Sheet) -> list[str]:
     dates = [name for name in candidates if _mostly(sheet, name, lambda text: is_date(bare_clock(text)))] or [
         name for name in candidates if _mostly(sheet, name, lambda text: re.fullmatch(_COUNTED, text))
     ][:1]
+    # 18.00.00 could be either: it is the clock where another column is the date.
+    dates = [name for name in dates if name not in clocks] or dates
     clocks = [name for name in clocks if name not in dates]
     parts = [named(sheet.names, part)[:1] for part in ("year", "month", "day", "hour", "minute")]
     if not dates and parts[0] and parts[1]:
@@ -62,7 +64,7 @@ def _time_columns(sheet: Sheet) -> list[str]:
         return found + [name for name in clocks if name not in found][:1] if len(found) == 3 else found
     if not dates:
         unnamed = [name for name in sheet.names[:60] if not has_role(name) and not recognise(name)]
-        dates = [name for name in unnamed if _mostly(sheet, name, is_date)][:1]
+        dates = [name for name in unnamed + named(sheet.names, "last_resort_time") if _mostly(sheet, name, is_date)][:1]
         after = sheet.names[sheet.names.index(dates[0]) + 1 :][:1] if dates else []
         clocks += [name for name in after if _mostly(sheet, name, lambda text: ":" in text and _is_clock(text))]
     if not dates:
@@ -162,9 +164,12 @@ def filter_rows(sheet: Sheet, layout: Layout, tally: Tally) -> Sheet:
     keep = np.ones(len(sheet), bool)
     for wanted, rules in ((True, layout.where), (False, layout.exclude)):
         for name, patterns in rules.items():
-            folded = [fold(pattern).replace("[", "[[]") for pattern in patterns]
-            keep &= wanted == each(
-                sheet[name], lambda text, any_of=folded: any(fnmatchcase(fold(text), one) for one in any_of)
+            matcher = re.compile(
+                "|".join(translate(fold(pattern).replace("[", "[[]")) for pattern in patterns) or "(?!)"
             )
-    tally.count("rows filtered out", (~keep).sum())
+            cells = sheet[name]
+            keep &= (
+                wanted == np.array([bool(matcher.match(fold(text))) for text in cells.categories], bool)[cells.codes]
+            )
+    tally.count("rows filtered out", (~keep).sum(), "" if keep.any() else "where and exclude leave no rows")
     return sheet.take(keep)

@@ -13,6 +13,7 @@ from wq_models.timegrid import zone
 from wqcast.tasks.errors import UserError
 from wqcast.tasks.ingest.files import find_files, read_bytes
 from wqcast.tasks.ingest.knowledge import stem
+from wqcast.tasks.ingest.mapping import UNLISTED
 from wqcast.tasks.ingest.read import Read, clash, read_file
 from wqcast.tasks.ingest.readings import stack
 from wqcast.tasks.ingest.recipe import Recipe
@@ -82,51 +83,79 @@ def _settings(layout: Layout, read: Read, name: str) -> dict[str, Any]:
     return settings | ({"ignore": [*layout.ignore, *unread]} if unread else {})
 
 
-def survey(path: Path, recipe: Recipe, given: dict[str, Any]) -> Survey:
-    """Read a file, glob or folder. One file of several may be refused, with a notice; all may not."""
+def files_at(path: Path) -> list[Path]:
     if not (files := find_files(Path(), [str(path)])):
         raise UserError(f"{path}: there is no such file, or no data file in it")
+    return files
+
+
+def fits(file: Path, recipe: Recipe) -> Read | None:
+    """What a recipe reads in a file, unless the header has changed or has gained a known column."""
+    try:
+        read = read_file(read_bytes(file), file.name, recipe)
+    except Misfit:
+        return None
+    return None if read.tally.counts[UNLISTED] else read
+
+
+def with_known_labels(layout: dict[str, Any], earlier: list[dict[str, Any]]) -> dict[str, Any]:
+    """A long table holds whichever labels were measured, so its layout keeps those of earlier ones."""
+    for other in earlier:
+        if layout.get("label_columns") and other.get("label_columns") == layout["label_columns"]:
+            layout = layout | {"columns": layout["columns"] | other.get("columns", {})}
+            if ignore := list(dict.fromkeys(other.get("ignore", []) + layout.get("ignore", []))):
+                layout["ignore"] = ignore
+    return layout
+
+
+def _read_all(
+    files: list[Path], recipe: Recipe, given: dict[str, Any]
+) -> tuple[dict[Path, Read], dict[Path, Refused], list[dict[str, Any]]]:
     layouts: list[dict[str, Any]] = []
     reads: dict[Path, Read] = {}
     refused: dict[Path, Refused] = {}
-    named = True
     # A second pass lets a later file settle what an earlier one leaves open, such as the order of day and month.
     for file in files * 2:
         if file in reads or (file in refused and not layouts):
             continue
         try:
-            data = read_bytes(file)
-            try:
-                if layouts:
-                    reads[file] = read_file(data, file.name, recipe.using(layouts))
-                    continue
-            except Misfit:
-                pass
-            reads[file] = read = read_file(data, file.name, recipe.using([given]))
+            if layouts and (read := fits(file, recipe.using(layouts))):
+                reads[file] = read
+                continue
+            settled = next(({"date_order": known["date_order"]} for known in layouts if "date_order" in known), {})
+            open_ = (settled if file in refused else {}) | given
+            reads[file] = read = read_file(read_bytes(file), file.name, recipe.using([open_]))
         except Refused as refusal:
             refused[file] = refusal
             continue
-        named &= read.named
         for layout in read.layouts:
             # What was given stays, even where it is the default.
-            if (settings := given | _settings(layout, read, recipe.name)) not in layouts:
+            settings = with_known_labels(given | _settings(layout, read, recipe.name), layouts)
+            if settings not in layouts:
                 layouts.append(settings)
+    return reads, refused, layouts
+
+
+def survey(path: Path, recipe: Recipe, given: dict[str, Any]) -> Survey:
+    """Read a file, glob or folder. One file of several may be refused, with a notice; all may not."""
+    files = files_at(path)
+    reads, refused, layouts = _read_all(files, recipe, given)
     if not reads:
         file, fault = next(iter(refused.items()))
         hint = " (here: --set KEY=VALUE)" if re.search(r"(?i)\bset\b|setting| = |time_format", str(fault)) else ""
         raise UserError(f"{file}: {fault}{hint}")
-    if not named and "station" not in given and len(reads) > 1 and clash([read.readings for read in reads.values()]):
+    frames = [read.readings for read in reads.values()]
+    if len({"issued" in frame for frame in frames}) > 1:
+        raise UserError(f"{path} has both readings and forecasts; name their files separately")
+    named = all(read.named for read in reads.values())
+    if not named and "station" not in given and len(frames) > 1 and clash(frames):
         found = survey(path, recipe, given | {"station": "{file}"})
         found.tally.say("its files have different values for the same times, so each file is a station")
         return found
-    if len({"issued" in read.readings for read in reads.values()}) > 1:
-        raise UserError(f"{path} has both readings and forecasts; name their files separately")
-    found = Survey(recipe.name, [path], stack([read.readings for read in reads.values()]), layouts, named)
+    found = Survey(recipe.name, [path], stack(frames), layouts, named)
     for file, read in reads.items():
         found.ignored |= read.ignored
-        found.tally.counts.update(read.tally.counts)
-        for notice in read.tally.notices:
-            found.tally.say(f"{file.name}: {notice}" if len(files) > 1 else notice)
+        found.tally.absorb(read.tally, f"{file.name}: " if len(files) > 1 else "")
     for file in sorted(refused.keys() - reads.keys()):
         found.tally.say(f"{file.name} is not read: {refused[file]}")
     return found

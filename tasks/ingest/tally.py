@@ -41,6 +41,11 @@ class Tally:
             self.counts[name] += int(number)
             self.say(notice)
 
+    def absorb(self, other: "Tally", prefix: str = "") -> None:
+        self.counts.update(other.counts)
+        for notice in other.notices:
+            self.say(prefix + notice)
+
     def say(self, notice: str) -> None:
         if notice and notice not in self.notices:
             self.notices.append(notice)

@@ -51,9 +51,11 @@ def _zone_names() -> dict[str, str]:
 def zone_of(text: str, home: str) -> tzinfo | None:
     """The zone for an offset, an abbreviation or a name. `home` settles abbreviations such as CST."""
     text = fold(text).strip("() ")
-    if found := re.fullmatch(r"(?:utc|gmt)? ?([+-]?) ?([01]?\d)(?::?([0-5]\d)|(\.\d+))?(?::00)?", text):
+    if found := re.fullmatch(r"(?:(?:utc|gmt)[ _]?(?=[+-]))?([+-]?) ?([01]?\d)(?::?([0-5]\d)|(\.\d+))?(?::00)?", text):
         offset = timedelta(hours=float(found[2] + (found[4] or "")), minutes=int(found[3] or 0))
         return timezone(-offset if found[1] == "-" else offset)
+    if text in ("lst", "standard"):
+        return timezone(timedelta(seconds=standard_offset(home)))
     for month in (1, 7):
         moment = datetime(2025, month, 15, tzinfo=zone(home))
         if text == (moment.tzname() or "").lower():
@@ -150,7 +152,7 @@ def _localise(local: Seconds, where: tzinfo, series: NDArray[np.integer], tally:
         "times in a skipped hour",
         (first > second)[codes].sum(),
         f"some times do not exist in {where}, and were read as winter time. If this clock ignores daylight saving, "
-        'set the source\'s timezone to its fixed offset, such as "+01:00"',
+        'give the source timezone = "standard"',
     )
     repeated = np.flatnonzero((first < second)[codes])
     tally.count("times in a repeated hour", len(repeated))
@@ -174,15 +176,16 @@ def read_times(
     zones = stamps.zone
     if layout.zone_column:
         zones = combine([zones, sheet[layout.zone_column]], lambda own, column: own or column)
-    offset = standard_offset(layout.timezone or home)
+    own = home if layout.timezone in (None, "standard") else str(layout.timezone)
+    offset = standard_offset(own)
     dated = stamps.day != NO_TIME
     timed = dated & (stamps.second != NO_TIME)
     start = np.where(dated, np.where(dated, stamps.day, 0) * DAY - offset, NO_TIME)
     for code, name in enumerate(zones.categories):
         if not len(rows := np.flatnonzero(timed & (zones.codes == code))):
             continue
-        stated = name or ("" if layout.timezone else _stated_zone(sheet, columns, home, tally))
-        where = zone_of(stated, layout.timezone or home) if stated else zone(layout.timezone or home)
+        stated = name or layout.timezone or _stated_zone(sheet, columns, home, tally) or home
+        where = zone(own) if stated == own else zone_of(stated, own)
         if where is None:
             remedy = "write it as an offset such as +01:00" if name else "set the source's timezone"
             raise Refused(f"row {sheet.lines[rows[0]]}: {stated!r} is not a known time zone; {remedy}")

@@ -11,6 +11,7 @@ _SPECIES = re.compile(
 
 
 def _spelling(unit: str) -> str:
+    unit = re.sub(r"(?<=\w) \([^()]*\)$", "", unit)
     return key(re.sub(r"(?<![a-z])(?:deg(?:rees?)?|per(?![a-z]))", "", fold(unit))) or "°" * bool(
         re.search("°|deg", fold(unit))
     )

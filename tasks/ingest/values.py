@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wq_models.parameters import PARAMETERS
 from wqcast.tasks.ingest.knowledge import MARKS, fold
 from wqcast.tasks.ingest.tally import Refused
-from wqcast.tasks.settings.sources import Layout
+from wqcast.tasks.settings.sources import Decimal, Layout
 
 PASS, SUSPECT, FAIL = 1, 3, 4
 _PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
@@ -49,13 +49,13 @@ def _decimals(texts: pd.Index, mark: str) -> pd.Index:
     return found[~found.str.fullmatch(_grouped(mark))]
 
 
-def choose_decimal(columns: Iterable[pd.Index], given: str | None) -> str:
+def choose_decimal(columns: Iterable[pd.Index], given: Decimal | None) -> Decimal:
     """The decimal mark of a table's value columns. It is refused where 1,234 could be read two ways."""
     texts = pd.Index([], dtype="str").append(list(columns))
     if given != "," and not texts.str.contains(",", regex=False).any():
         return "."
     sure = {mark: len(_decimals(texts, mark)) for mark in ".,"}
-    decimal = given or ("," if sure[","] > sure["."] else ".")
+    decimal: Decimal = given or ("," if sure[","] > sure["."] else ".")
     other = "." if decimal == "," else ","
     doubtful = texts[texts.str.fullmatch(_grouped(other))]
     if len(doubtful) and (sure[other] or not (given or sure[decimal])):
@@ -113,14 +113,17 @@ def meaning(mark: str, kind: str, layout: Layout) -> str | None:
     return own.get(folded) or _MEANINGS[kind].get(folded) or ("ok" if folded in MARKS["blank"] else None)
 
 
-def verdict(mark: str, kind: str, layout: Layout) -> tuple[str, int]:
-    """The qualifier and flag for a mark, or for several in one cell, where the worst counts."""
+def meanings_of(mark: str, kind: str, layout: Layout) -> list[str | None]:
+    """The meaning of each mark in a cell, without the remarks in brackets that follow a code."""
     if whole := meaning(mark, kind, layout):
-        meanings = [whole]
-    else:
-        parts = re.split(r"[\s,;:|]+", re.sub(r"\[.*?\]|(?<=> )\(.*?\)", "", mark) if kind == "apart" else mark)
-        unknown = "fail" if kind == "joined" else "suspect"
-        meanings = [meaning(part, kind, layout) or unknown for part in parts]
+        return [whole]
+    parts = re.split(r"[\s,;:|]+", re.sub(r"(?<= )[\[(].*?[\])]", "", mark) if kind == "apart" else mark)
+    return [meaning(part.strip("[]"), kind, layout) for part in parts]
+
+
+def verdict(mark: str, kind: str, layout: Layout) -> tuple[str, int]:
+    """The qualifier and flag for a cell's marks, of which the worst counts."""
+    meanings = [meant or ("fail" if kind == "joined" else "suspect") for meant in meanings_of(mark, kind, layout)]
     flag = max(_VERDICTS[meant] for meant in meanings)
     qualifier = "<" if "below" in meanings else ">" if "above" in meanings else "" if flag == PASS else mark[:20]
     return qualifier, flag

@@ -9,11 +9,9 @@ import tomlkit
 from wq_models.parameters import DEFAULT_TARGETS
 from wqcast.tasks.errors import UserError
 from wqcast.tasks.ingest import load_readings
-from wqcast.tasks.ingest.files import find_files, read_bytes
 from wqcast.tasks.ingest.folders import source_files
-from wqcast.tasks.ingest.read import read_file
 from wqcast.tasks.ingest.recipe import Recipe
-from wqcast.tasks.ingest.survey import Survey, survey
+from wqcast.tasks.ingest.survey import Survey, files_at, fits, survey, with_known_labels
 from wqcast.tasks.ingest.tally import Refused, listing
 from wqcast.tasks.project import SETTINGS_FILE, Project
 from wqcast.tasks.settings.propose import Proposal, cadences, group_settings, is_weather, propose
@@ -22,7 +20,7 @@ from wqcast.tasks.settings.start import path_setting, source_keys, unused_name
 from wqcast.tasks.settings.write import layout_text, named_table, save, source_text
 
 # What is true of a site or of the user's choices, and so outlasts a change of header.
-_INHERITED = {"station", "timezone", "year", "missing", "marks", "encoding", "period"}
+_INHERITED = {"station", "timezone", "year", "missing", "marks", "encoding", "period", "ignore", "where", "exclude"}
 
 
 @dataclass
@@ -39,23 +37,28 @@ def _document(project: Project) -> Any:
 
 def _reads(files: list[Path], recipe: Recipe) -> bool:
     try:
-        for file in files:
-            read_file(read_bytes(file), file.name, recipe)
+        return all(fits(file, recipe) for file in files)
     except Refused:
         return False
-    return True
 
 
-def _relayout(source: Source, path: Path, given: dict[str, Any], recipe: Recipe) -> Survey:
+def _relayout(project: Project, source: Source, path: Path, given: dict[str, Any], recipe: Recipe) -> Survey:
     """Survey a changed file, keeping as much as still applies of what the source says."""
-    site = source.model_dump(include=_INHERITED, exclude_unset=True)
-    filters = source.model_dump(include={"where", "exclude"}, exclude_unset=True)
+    kept = source.model_dump(include=_INHERITED, exclude_unset=True)
+    recipe = recipe.model_copy(update={"known": source.columns})
     try:
-        return survey(path, recipe, site | filters | given)
+        found = survey(path, recipe, kept | given)
     except UserError as error:
         if not source.date_order or "date_order" not in str(error):
             raise
-        return survey(path, recipe, site | filters | {"date_order": source.date_order} | given)
+        found = survey(path, recipe, kept | {"date_order": source.date_order} | given)
+    readings = load_readings(project)
+    stations = readings["station"][readings["source"] == source.name].unique().tolist()
+    if not found.named and "station" not in kept | given and len(stations) == 1:
+        return _relayout(project, source, path, given | {"station": stations[0]}, recipe)
+    earlier = [layout.model_dump(exclude_unset=True) for layout in recipe.layouts]
+    found.layouts = [with_known_labels(layout, earlier) for layout in found.layouts]
+    return found
 
 
 def _into_source(
@@ -68,8 +71,8 @@ def _into_source(
     if not covered:
         entry["path"] = [*source.path, path_setting(path, project.folder)]
         added.changes.append(f"Source {source.name} now also reads {path}.")
-    if not _reads(find_files(Path(), [str(path)]), recipe):
-        added.found = _relayout(source, path, given, recipe)
+    if not _reads(files_at(path), recipe):
+        added.found = _relayout(project, source, path, given, recipe)
         text = "".join(layout_text("sources.layouts", layout, added.found.ignored) for layout in added.found.layouts)
         parsed: Any = tomlkit.parse(f"[sources]{text}\n")
         layouts = entry.setdefault("layouts", tomlkit.aot())
@@ -145,8 +148,7 @@ def add_file(project: Project, path: Path, into: str | None, given: dict[str, An
     sources = [source for source in project.settings.sources if source.path]
     if into and into not in (names := [source.name for source in sources]):
         raise UserError(f"--source: no source of files is named {into!r}; choose from {listing(names)}")
-    if not (files := {file.resolve() for file in find_files(Path(), [str(path)])}):
-        raise UserError(f"{path}: there is no such file, or no data file in it")
+    files = {file.resolve() for file in files_at(path)}
     covering = [source for source in sources if files <= {file.resolve() for file in source_files(project, source)}]
     if into:
         owners = [source for source in sources if source.name == into]

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from wq_models.timegrid import Duration
-from wqcast.tasks.settings.base import Span, Table, ZoneName
+from wq_models.timegrid import Duration, zone
+from wqcast.tasks.settings.base import Span, Table
 
 Meaning = Literal["ok", "suspect", "fail", "below", "above"]
+Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -43,7 +44,7 @@ class Layout(Table):
     encoding: str | None = None
     sheet: str | None = None
     separator: str | None = Field(None, min_length=1, max_length=1)
-    decimal: Literal[".", ","] | None = None
+    decimal: Decimal | None = None
     header_row: int | None = Field(None, ge=0)
     names: Names = []
 
@@ -51,7 +52,8 @@ class Layout(Table):
     time_format: str | None = None
     date_order: DateOrder | None = None
     year: Annotated[int, Field(ge=1800, le=2200)] | Literal["{file}"] | None = None
-    timezone: ZoneName | None = None
+    # "standard" is the project's zone without daylight saving.
+    timezone: str | None = None
     zone_column: str | None = None
     end_column: str | None = None
     issued_column: str | None = None
@@ -72,6 +74,13 @@ class Layout(Table):
     marks: dict[str, Meaning] = {}
     where: dict[str, Names] = {}
     exclude: dict[str, Names] = {}
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name != "standard":
+            zone(name)
+        return name
 
     @field_validator("encoding")
     @classmethod

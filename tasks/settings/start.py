@@ -66,8 +66,7 @@ def _survey_all(paths: list[Path], recipe: Recipe, given: dict[str, Any]) -> lis
         if earlier := next((other for other in surveys if _continues(other, found)), None):
             earlier.paths.append(path)
             earlier.readings = stack([earlier.readings, found.readings])
-            earlier.tally.counts.update(found.tally.counts)
-            earlier.tally.notices += [f"{path.name}: {notice}" for notice in found.tally.notices]
+            earlier.tally.absorb(found.tally, f"{path.name}: ")
         else:
             surveys.append(found)
     return surveys
@@ -117,7 +116,7 @@ def start_project(
         next(iter(groups.values()))["horizon"] = str(horizon)
     stations = {name for proposal in proposals for name in proposal.names("station")}
     ranks = _ranks(series)
-    text = f'# Made by `wqcast init`. Correct anything here: the next run reads the files again.\ntimezone = "{timezone}"\n'
+    text = f'# Made by `wqcast init`. Correct anything: the next run reads the files again.\ntimezone = "{timezone}"\n'
     for found in surveys:
         keys = source_keys(found, folder, bool(stations & set(found.readings["station"].unique())))
         text += source_text(

@@ -69,3 +69,22 @@ def test_known_or_unreadable_file_changes_nothing(folder):
     with pytest.raises(UserError, match="no known parameter"):
         add(folder, write(folder / "other.csv", "volts", "12"))
     assert (folder / "wqcast.toml").read_bytes() == before
+
+
+def test_new_column_is_read_once_added_and_own_mappings_carry_over(tmp_path):
+    (tmp_path / "weir").mkdir()
+    write(tmp_path / "weir/old.csv", "probe", "8")
+    init(tmp_path, [tmp_path / "weir"], "UTC", options=['columns = { probe = "do" }'])
+    add(tmp_path, write(tmp_path / "weir/new.csv", "probe,ph", "8,7", "2021-02-01"))
+    problems, readings = ingest(tmp_path)
+    assert (problems, readings.groupby("parameter").size().to_dict()) == ([], {"do": 6, "ph": 3})
+
+
+def test_new_unit_in_a_long_table_joins_the_old_labels(tmp_path):
+    (tmp_path / "lab").mkdir()
+    write(tmp_path / "lab/a.csv", "parameter,value,unit", "TP,0.1,mg/L")
+    init(tmp_path, [tmp_path / "lab"], "UTC")
+    add(tmp_path, write(tmp_path / "lab/b.csv", "parameter,value,unit", "TP,100,ug/L", "2021-02-01"))
+    (tmp_path / "lab/c.csv").write_text("time,parameter,value,unit\n2021-03-01,TP,100,ug/L\n2021-03-02,TP,0.1,mg/L\n")
+    problems, readings = ingest(tmp_path)
+    assert (problems, readings.value.tolist()) == ([], [0.1] * 8)

@@ -122,3 +122,10 @@ def test_written_settings_read_real_exports_as_inference_does(tmp_path, referenc
         assert sorted(
             zip(stored.start.dt.as_unit("s").astype("int64"), stored.value, stored.qualifier, strict=True)
         ) == sorted(zip(inferred.start, inferred.value, inferred.qualifier, strict=True))
+
+
+def test_column_that_only_later_files_have_is_read(tmp_path):
+    export(tmp_path / "drop/1.csv", "h", do=8)
+    export(tmp_path / "drop/2.csv", "h", "2021-02-01", do=8, ph=7)
+    init(tmp_path, [tmp_path / "drop"], "UTC")
+    assert ingested(tmp_path).groupby("parameter").size().to_dict() == {"do": 48, "ph": 24}

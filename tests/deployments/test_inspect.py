@@ -7,7 +7,7 @@ from wqcast.tasks.errors import UserError
 @pytest.fixture
 def file(tmp_path):
     path = tmp_path / "sonde.csv"
-    text = "station,time,SpCond (mS/cm),battery,DO (mV)\n=1+1\x1b[2J,03/04/2021 08:00,<0.5,12,3\n"
+    text = "station,time,SpCond (mS/cm),battery,DO (mV)\n=1+1\x9b2J,03/04/2021 08:00,<0.5,12,3\n"
     path.write_text(text, encoding="utf-8")
     return path
 
@@ -16,7 +16,7 @@ def test_csv_has_only_readings_in_utc_and_standard_units(file, capsysbinary):
     inspect(file, "Asia/Shanghai", csv=True, options=["date_order=dmy"])
     assert capsysbinary.readouterr().out.decode().splitlines() == [
         "station,parameter,time,value,unit,qualifier",
-        "'=1+1 [2J,conductivity,2021-04-03T00:00:00Z,500,µS/cm,<",
+        "'=1+1 2J,conductivity,2021-04-03T00:00:00Z,500,µS/cm,<",
     ]
 
 
@@ -24,7 +24,7 @@ def test_summary_says_what_is_converted_and_ignored(file, capsys):
     inspect(file, options=['date_order = "dmy"'])
     said = capsys.readouterr().out
     assert "converted from" in said and "ignored: 'battery'" in said and "'mv' does not convert" in said.lower()
-    assert "\x1b" not in said
+    assert "\x9b" not in said
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ SAVED = {
     "title and footer": f"River report, 2021\nPrinted 2021-05-01 09:00\n\n{CLEAN}Mean,,7.6,9.2\nEnd of report\n",
     "trailing commas": CLEAN.replace("\n", ",,\n"),
     "UTF-16": CLEAN.encode("utf-16"),
+    "GBK": CLEAN.replace("DO", "溶解氧").encode("gbk"),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "gzip": gzip.compress(CLEAN.encode()),
     "Parquet": TABLE.to_parquet(),
@@ -71,6 +72,12 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 def test_one_table_saved_in_many_ways(read, way):
     assert read(SAVED[way]).rows == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_few_accents_are_not_taken_for_another_script(read, encoding):
+    text = "station,time,PM2.5 (µg/m³)\n" + "Noë Çaré,2021-01-01,7\n" * 30
+    assert read(text.encode(encoding)).rows == [("Noë Çaré", "pm25", "2021-01-01 00:00", 7, "")]
 
 
 def test_named_encoding(read):

@@ -10,7 +10,8 @@ from wqcast.tasks.ingest.tally import Refused
 
 CASES = {
     "NWIS instantaneous values, two sites": (
-        '# comment with a " in it\n#\nagency_cd\tsite_no\tdatetime\ttz_cd\t111_00300\t111_00300_cd\n5s\t15s\t20d\t6s\t14n\t10s\n'
+        '# comment with a " in it\n#\n'
+        "agency_cd\tsite_no\tdatetime\ttz_cd\t111_00300\t111_00300_cd\n5s\t15s\t20d\t6s\t14n\t10s\n"
         "USGS\t0101\t2023-07-01 00:00\tEDT\t7.5\tP\nUSGS\t0101\t2023-07-01 00:15\tEDT\tEqp\tP\n"
         "#\n# next site\nagency_cd\tsite_no\tdatetime\ttz_cd\t222_00060\t222_00060_cd\n5s\t15s\t20d\t6s\t14n\t10s\n"
         "USGS\t0202\t2023-07-01 00:00\tCDT\t100\tA:e\n",
@@ -36,7 +37,8 @@ CASES = {
     ),
     "EXO sonde": (
         "KOR Export File\nFILE CREATED:,3/20/2021 10:00\n,,,,MEAN VALUE:,14.1\n\n"
-        "Date (MM/DD/YYYY),Time (HH:mm:ss),Time (Fract. Sec),Site Name,ODO % sat,ODO mg/L,SpCond µS/cm,Cond µS/cm,pH mV,Temp °F\n"
+        "Date (MM/DD/YYYY),Time (HH:mm:ss),Time (Fract. Sec),Site Name,ODO % sat,ODO mg/L,"
+        "SpCond µS/cm,Cond µS/cm,pH mV,Temp °F\n"
         "03/04/2021,1:15:00 PM,0,Weir,95,9.5,400,300,-30,50\n",
         [
             ("Weir", "conductivity", "2021-03-04 13:15", 400, ""),
@@ -51,30 +53,45 @@ CASES = {
         [("Pond", "water_temp", "2019-07-21 05:30", 20, "")],
     ),
     "Campbell totals and means end their period": (
-        '"TOA5","Mast","CR300"\n"TIMESTAMP","RECORD","AirTC_Avg","Rain_mm_Tot","AirTC_Max"\n"TS","RN","Deg C","mm","Deg C"\n'
+        '"TOA5","Mast","CR300"\n"TIMESTAMP","RECORD","AirTC_Avg","Rain_mm_Tot","AirTC_Max"\n'
+        '"TS","RN","Deg C","mm","Deg C"\n'
         '"","","Avg","Tot","Max"\n"2022-01-01 01:00:00",0,"NAN",0.2,9\n"2022-01-01 02:00:00",1,5,-7999,9\n',
         [("Mast", "air_temp", "2022-01-01 01:00", 5, ""), ("Mast", "rain", "2022-01-01 00:00", 0.2, "")],
     ),
     "historian tags with OPC quality": (
-        "TagName,DateTime,Value,Quality\nWORKS1.EFF.DO.PV,2022-01-01 00:00,2.5,192\nWORKS1.EFF.DO.SP,2022-01-01 00:00,2,192\n"
+        "TagName,DateTime,Value,Quality\nWORKS1.EFF.DO.PV,2022-01-01 00:00,2.5,192\n"
+        "WORKS1.EFF.DO.SP,2022-01-01 00:00,2,192\n"
         "WORKS1.INF.COD.PV,2022-01-01 00:00,500,192\nWORKS1.EFF.DO.PV,2022-01-01 01:00,0,0\n",
         [("WORKS1", "do", "2022-01-01 00:00", 2.5, ""), ("WORKS1", "do", "2022-01-01 01:00", 0, "0")],
     ),
     "AQS hourly": (
-        "State Code,County Code,Site Num,Parameter Name,Date Local,Time Local,Date GMT,Time GMT,Sample Measurement,Units of Measure\n"
+        "State Code,County Code,Site Num,Parameter Name,Date Local,Time Local,Date GMT,Time GMT,"
+        "Sample Measurement,Units of Measure\n"
         "01,003,0010,PM2.5 - Local Conditions,2020-07-01,19:00,2020-07-02,01:00,8,Micrograms/cubic meter (LC)\n",
         [("01-003-0010", "pm25", "2020-07-02 01:00", 8, "")],
     ),
     "Chinese plant under merged headings": (
-        "日报表\n,进水,,出水,\n日期,COD,氨氮,COD,氨氮\n,mg/L,mg/L,mg/L,mg/L\n2023年5月6日,300,30,20,0.025L\n平均值,300,30,20,1\n",
+        "日报表\n,进水,,出水,\n日期,COD,氨氮,COD,氨氮\n,mg/L,mg/L,mg/L,mg/L\n2023年5月6日,300,30,20,0.025L\n平均值,300,30,20,1\n"
+        "",
         [("site", "cod", "2023-05-06 00:00", 20, ""), ("site", "nh3n", "2023-05-06 00:00", 0.025, "<")],
+    ),
+    "UK-AIR, hour ending": (
+        "All Data GMT hour ending\nDate,time,PM<sub>2.5</sub> particulate matter (Hourly measured),status,unit\n"
+        "31-07-2020,24:00,13,R,ugm-3 (FIDAS)\n",
+        [("site", "pm25", "2020-07-31 23:00", 13, "")],
+    ),
+    "a sonde's pressure is its depth": (
+        "Location Name = Creek\nTime Offset = -05:00:00\n\nDate Time,pH (pH) (111111),Pressure (psi) (222222)\n"
+        "2021-07-01 10:00,7,14.9\n",
+        [("Creek", "ph", "2021-07-01 15:00", 7, "")],
     ),
     "German": (
         "Messstelle;Datum;Uhrzeit;Sauerstoff [mg/l];Leitfähigkeit [mS/m]\n007;03.04.2021;24:00;8,5;1.234,5\n",
         [("007", "conductivity", "2021-04-04 00:00", 12345, ""), ("007", "do", "2021-04-04 00:00", 8.5, "")],
     ),
     "species": (
-        "time,Ammonia (mg/L as NH4),Total P (ug/L as PO4),influent_cod,进水COD\n2020-01-01T00:00+08:00,1.288,3066,1,2\n",
+        "time,Ammonia (mg/L as NH4),Total P (ug/L as PO4),influent_cod,进水COD\n"
+        "2020-01-01T00:00+08:00,1.288,3066,1,2\n",
         [("site", "nh3n", "2019-12-31 16:00", 1, ""), ("site", "tp", "2019-12-31 16:00", 1, "")],
     ),
     "a unit column beside each value": (
@@ -110,11 +127,13 @@ CASES = {
     "spreadsheet days": ("time,ph\n44197.25,7\n", [("site", "ph", "2021-01-01 06:00", 7, "")]),
     "months": ("month,ph\n2020-02,7\n", [("site", "ph", "2020-02-01 00:00", 7, "")]),
     "the quantity in the title": (
-        "Daily Total Rainfall (mm) at the park\nYear,Month,Day,Value\n2020,1,1,Trace\n2020,1,2,***\n2020,1,3,4\n*** none\n",
+        "Daily Total Rainfall (mm) at the park\nYear,Month,Day,Value\n2020,1,1,Trace\n2020,1,2,***\n2020,1,3,4\n"
+        "*** none\n",
         [("site", "rain", "2020-01-01 00:00", 0, ""), ("site", "rain", "2020-01-03 00:00", 4, "")],
     ),
     "a station column by another name": (
-        "time,borehole,ph\n2020-01-01 00:00,north,7\n2020-01-01 00:00,south,8\n2020-01-01 01:00,north,\n2020-01-01 01:00,south,\n",
+        "time,borehole,ph\n2020-01-01 00:00,north,7\n2020-01-01 00:00,south,8\n2020-01-01 01:00,north,\n"
+        "2020-01-01 01:00,south,\n",
         [("north", "ph", "2020-01-01 00:00", 7, ""), ("south", "ph", "2020-01-01 00:00", 8, "")],
     ),
     "merged cells": (
@@ -163,6 +182,7 @@ def test_ambiguity_names_the_setting_that_resolves_it(read, text, cause, setting
         ("time,ph,do\n2021-01-01,7,8\n2021-01-02,7", "truncated"),
         ('time,ph,note\n2021-01-01,7,"a\n2021-01-02,7,b\n2021-01-03,7,"c\n', "quote"),
         ("time,tz,ph\n2021-01-01 00:00,XYZT,7\n", "not a known time zone"),
+        ("time (GMT 04:00),ph\n2021-01-01 00:00,7\n", "not a known time zone"),
         ("time,conductivity\n2021-01-01,0.7 mS/cm\n", "mS/cm"),
         ("time,x,ph,do\n" + "2021-01-01,7,8\n" * 3, "shifted"),
     ],
@@ -170,6 +190,13 @@ def test_ambiguity_names_the_setting_that_resolves_it(read, text, cause, setting
 def test_refusal_names_its_cause(read, text, cause):
     with pytest.raises(Refused, match=cause):
         read(text)
+
+
+def test_one_station_name_is_not_put_on_several(read):
+    text = "site,time,ph\nA,2021-01-01,7\nB,2021-01-02,8\n"
+    with pytest.raises(Refused, match="several stations"):
+        read(text, station="weir")
+    assert [row[::3] for row in read(text, station="weir", where={"site": "B"}).rows] == [("weir", 8)]
 
 
 def test_rows_can_be_filtered(read):
@@ -200,3 +227,9 @@ def test_real_exports(read, reference_data):
             assert not at.any(), (name, parameter, time)
         for parameter, count in case.get("at_least", {}).items():
             assert (rows.parameter == parameter).sum() >= count, (name, parameter)
+
+
+def test_listed_tags_take_each_row_s_unit_and_similar_tags_stay_apart(read):
+    text = "tag,time,value,unit\nA1.1,2021-01-01,50,degF\nA11,2021-01-01,20,degC\nB,2021-01-01,3,\n"
+    columns = {tag: {"parameter": "water_temp", "station": name} for tag, name in (("A1.1 (degF)", "x"), ("A11", "y"))}
+    assert [row[::3] for row in read(text, columns=columns).rows] == [("x", 10), ("y", 20)]

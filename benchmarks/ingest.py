@@ -1,0 +1,76 @@
+"""Time reading the 400-station export against `pandas.read_csv`, and ten times its rows against once.
+
+    python benchmarks/ingest.py
+
+Times are the least processor time of three runs, all in this process.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from wqcast.tasks.ingest import ingest_source, load_readings
+from wqcast.tasks.ingest.read import read_file
+from wqcast.tasks.ingest.recipe import Recipe
+from wqcast.tasks.project import Project
+
+SETTINGS = """
+timezone = "Asia/Shanghai"
+sources = [{ name = "network", path = "*.csv.gz" }]
+groups.rivers = { targets = ["do"], step = "4h", horizon = "3d" }
+"""
+
+
+def seconds(work: Callable[[], object]) -> float:
+    spent = []
+    for _ in range(3):
+        start = time.process_time()
+        work()
+        spent.append(time.process_time() - start)
+    return min(spent)
+
+
+def reading(path: Path) -> float:
+    return seconds(lambda: read_file(path.read_bytes(), path.name, Recipe(name="network", timezone="Asia/Shanghai")))
+
+
+def main(export: Path, folder: Path) -> None:
+    plain, ours = seconds(lambda: pd.read_csv(export)), reading(export)
+    print(f"pandas.read_csv {plain:.3f} s; into readings {ours:.3f} s, {ours / plain:.1f} times as long")
+
+    shutil.copy(export, folder)
+    (folder / "wqcast.toml").write_text(SETTINGS)
+    project = Project.open(folder)
+
+    def ingest(afresh: bool) -> None:
+        if afresh:
+            shutil.rmtree(project.state, ignore_errors=True)
+        ingest_source(project, project.settings.sources[0], pd.Timestamp.now("UTC"))
+
+    stages = {
+        "reading and storing": lambda: ingest(afresh=True),
+        "the same file again": lambda: ingest(afresh=False),
+        "loading from the store": lambda: load_readings(project),
+    }
+    for name, work in stages.items():
+        print(f"{name}: {seconds(work) / plain:.2f} times pandas.read_csv")
+
+    table = pd.read_csv(export, dtype=str)
+    larger = folder / "larger.gz"
+    copies = pd.concat(table.assign(station=table["station"] + f"-{copy}") for copy in range(10))
+    copies.to_csv(larger, index=False, compression={"method": "gzip", "compresslevel": 1})
+    print(f"ten times the rows ({len(copies):,}): {reading(larger) / ours:.1f} times as long")
+
+
+if __name__ == "__main__":
+    data = Path(os.environ.get("WQCAST_REFERENCE_DATA", Path(__file__).parents[2] / "shared"))
+    if not (found := data / "data" / "cnemc-400-stations.csv.gz").exists():
+        sys.exit(f"skipped: there is no {found}; set WQCAST_REFERENCE_DATA")
+    with tempfile.TemporaryDirectory() as scratch:
+        main(found, Path(scratch))
