@@ -65,7 +65,9 @@ def main(export: Path, folder: Path) -> None:
     larger = folder / "larger.gz"
     copies = pd.concat(table.assign(station=table["station"] + f"-{copy}") for copy in range(10))
     copies.to_csv(larger, index=False, compression={"method": "gzip", "compresslevel": 1})
-    print(f"ten times the rows ({len(copies):,}): {reading(larger) / ours:.1f} times as long")
+    del table, copies
+    theirs = seconds(lambda: pd.read_csv(larger)) / plain
+    print(f"ten times the rows: {reading(larger) / ours:.1f} times as long (pandas.read_csv: {theirs:.1f})")
 
 
 if __name__ == "__main__":

@@ -161,8 +161,7 @@ def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Conver
         _saturation_as_do(sheet, mapping, tally)
     labels = mapping.labels
     values = [layout.value_column] if labels is not None and layout.value_column else list(mapping.columns)
-    decimal = "." if sheet.typed and not layout.decimal else layout.decimal
-    decimal = choose_decimal((sheet[name].categories for name in values), decimal)
+    decimal = choose_decimal((sheet[name].categories for name in values), layout.decimal, sheet.typed)
     layout = layout.model_copy(update={"decimal": decimal})
 
     stations = _stations(sheet, layout, recipe)
@@ -188,10 +187,11 @@ def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Conver
     order = order[np.argsort((series[order] << 35) + times.start[order], kind="stable")]
     if labels is not None:
         tally.count("rows of other parameters", (~labels[order].isin(list(mapping.columns))).sum())
+    by_label = {} if labels is None else _rows_by_label(labels, order)
     reader = ValueReader(sheet, layout, tally)
     parts = []
     for label, column in mapping.columns.items():
-        rows = order if labels is None else _rows_of(label, labels, order)
+        rows = by_label.get(label, order)
         if not column.period and _covers_period(label, column, layout, recipe, times, rows):
             column = mapping.columns[label] = column.model_copy(
                 update={"period": _cadence(times.start[rows], series[rows])}
@@ -207,8 +207,10 @@ def convert(sheet: Sheet, given: Layout, recipe: Recipe, tally: Tally) -> Conver
     )
 
 
-def _rows_of(label: str, labels: pd.Categorical, order: Rows) -> Rows:
-    return order[labels.codes[order] == labels.categories.get_loc(label)]
+def _rows_by_label(labels: pd.Categorical, order: Rows) -> dict[str, Rows]:
+    """`order` has the rows of each label together."""
+    cuts = np.searchsorted(labels.codes[order], np.arange(1, len(labels.categories)))
+    return dict(zip(labels.categories, np.split(order, cuts), strict=True))
 
 
 def _covers_period(label: str, column: Column, layout: Layout, recipe: Recipe, times: Times, rows: Rows) -> bool:

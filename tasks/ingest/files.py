@@ -80,15 +80,17 @@ def read_sheets(data: bytes, name: str, layout: Layout, tally: Tally) -> list[Sh
 
 def _gunzip(data: bytes) -> bytes:
     pieces, size = [], 0
+    # The last four bytes state the size, but only of the last member, and wrongly in a damaged file.
+    expected = max(int.from_bytes(data[-4:], "little") % MAX_BYTES, MAX_BYTES // 8)
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
             while piece := file.read(1 << 24):
                 size += len(piece)
                 _within(size, MAX_BYTES, "bytes unpacked")
-                # Past any ordinary size, only count, so that a file over the limit never fills the memory.
-                if size <= MAX_BYTES // 8:
+                # Past that size, only count, so that a file over the limit never fills the memory.
+                if size <= expected:
                     pieces.append(piece)
-        return b"".join(pieces) if size <= MAX_BYTES // 8 else gzip.decompress(data)
+        return b"".join(pieces) if size <= expected else gzip.decompress(data)
     except (OSError, EOFError, zlib.error):
         raise Refused(_DAMAGED) from None
 

@@ -108,6 +108,7 @@ class Intake:
         if held.empty and len(statements) == 1:
             self.result.added += len(statements[0])
             return
+        held = take(held, held["start"].isin(pd.concat(said["start"] for said in statements).unique()).to_numpy())
         before = take(held, current(held, keys(held))).assign(new=False)
         columns = [*statements[0].columns.drop("origin"), "new"]
         rows = stack([frame[columns] for frame in (before, *(said.assign(new=True) for said in statements))])
@@ -119,4 +120,6 @@ class Intake:
         self.result.added += int(added.sum())
         self.count("duplicates", (new & ~withdrawn & repeated).sum())
         self.count("corrected", (added & pd.Index(key).duplicated() & np.isin(key, key[~new])).sum())
+        if corrected := self.result.counts.get("corrected"):
+            self.result.notices.append(f"{corrected:,} readings replace earlier values for the same station and time")
         self.count("superseded", withdrawn.sum())

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from wqcast.tasks.ingest.sheet import Sheet
@@ -80,7 +81,7 @@ class ValueReader:
             self.tally.count("unreadable values", len(unread), f"some cells hold no number, such as {example}" * first)
         listed = [number for number in self.layout.missing if not isinstance(number, str)]
         stand_ins = np.array([*sentinels(column.parameter, *rule), *column.missing, *listed])
-        masked = np.isin(numbers.value, stand_ins)[cells]
+        masked = pd.Index(value).isin(stand_ins)
         self.tally.count("sentinels", masked.sum())
         value[masked] = np.nan
         if column.unit_column:

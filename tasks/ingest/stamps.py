@@ -177,6 +177,17 @@ def _counted(texts: pd.Index) -> Stamps | None:
     return None
 
 
+def _plain_iso(texts: pd.Index) -> Stamps | None:
+    """The commonest spelling, which Arrow reads many times faster."""
+    if not texts.str.fullmatch(r"(19|20)\d\d-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?").all():
+        return None
+    try:
+        times = pa.array(texts, pa.string()).cast(pa.timestamp("s"))
+    except pa.ArrowInvalid:
+        return None
+    return _from_seconds(np.asarray(times.cast(pa.int64()), np.float64), "")
+
+
 def _formatted(texts: pd.Index, pattern: str) -> Stamps:
     try:
         times = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
@@ -194,8 +205,8 @@ def parse_stamps(texts: pd.Index, order: DateOrder | None = None, pattern: str |
     """Parse distinct cells. They are split into date and clock, of which there are far fewer."""
     if pattern:
         return _formatted(texts, pattern)
-    if counted := _counted(texts):
-        return counted
+    if quick := _plain_iso(texts) or _counted(texts):
+        return quick
     cleaned = pc.utf8_lower(pc.utf8_normalize(pa.array(texts, pa.string()), "NFKC"))
     parts = pc.extract_regex(pc.replace_substring_regex(cleaned, r"\s{2,}", " "), _STAMP)
     dates, clocks = (

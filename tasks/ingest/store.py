@@ -93,9 +93,9 @@ def current(versions: pd.DataFrame, key: NDArray[np.int64]) -> NDArray[np.int64]
 
 def _signed(frame: pd.DataFrame, key: NDArray[np.int64], rows: NDArray[np.int64]) -> NDArray[np.uint64]:
     """For rows in order of key: a number that is equal where two statements, replicates and all, say the same."""
-    said = take(frame[["end", "value", "qualifier", "source_flag"]], rows).assign(key=key[rows])
+    said = take(frame[["end", "value", "qualifier", "source_flag"]], rows)
     hashes, first = pd.util.hash_pandas_object(said, index=False).to_numpy(), firsts(key[rows])
-    return np.add.reduceat(hashes, np.flatnonzero(first))[np.cumsum(first) - 1] if len(rows) else hashes
+    return hashes if first.all() else np.add.reduceat(hashes, np.flatnonzero(first))[np.cumsum(first) - 1]
 
 
 def changes(held: pd.DataFrame, new: pd.DataFrame, misread: pd.DataFrame | None) -> pd.DataFrame:
@@ -103,15 +103,18 @@ def changes(held: pd.DataFrame, new: pd.DataFrame, misread: pd.DataFrame | None)
 
     `misread` is the same content under the settings that it was last read with: what only those gave is withdrawn.
     """
-    if held.empty:
+    if (held := take(held, current(held, keys(held)))).empty:
         return new
-    held = take(held, current(held, keys(held)))
     columns = list(held.columns.drop(["origin", "version", "stored"]))
     frames = [held[columns], new, *([] if misread is None else [misread])]
     both = stack([frame.reindex(columns=columns).assign(part=index) for index, frame in enumerate(frames)])
     key, part = keys(both), both.pop("part").to_numpy()
     old_rows, new_rows = np.flatnonzero(part == 0), np.flatnonzero(part == 1)
     new_rows = new_rows[np.argsort(key[new_rows], kind="stable")]
-    fresh = new_rows[~pd.Index(_signed(both, key, new_rows)).isin(_signed(both, key, old_rows))]
-    gone = old_rows[pd.Index(key[old_rows]).isin(key[part == 2]) & ~pd.Index(key[old_rows]).isin(key[new_rows])]
-    return stack([take(both, fresh), take(both, gone).assign(value=np.nan)])
+    at = np.searchsorted(key[old_rows], key[new_rows]).clip(max=len(old_rows) - 1)
+    same = (key[old_rows][at] == key[new_rows]) & (_signed(both, key, old_rows)[at] == _signed(both, key, new_rows))
+    gone = old_rows[:0]
+    if misread is not None:
+        old_keys = pd.Index(key[old_rows])
+        gone = old_rows[old_keys.isin(key[part == 2]) & ~old_keys.isin(key[new_rows])]
+    return stack([take(both, new_rows[~same]), take(both, gone).assign(value=np.nan)])

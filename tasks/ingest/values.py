@@ -49,14 +49,18 @@ def _decimals(texts: pd.Index, mark: str) -> pd.Index:
     return found[~found.str.fullmatch(_grouped(mark))]
 
 
-def choose_decimal(columns: Iterable[pd.Index], given: Decimal | None) -> Decimal:
-    """The decimal mark of a table's value columns. It is refused where 1,234 could be read two ways."""
+def choose_decimal(columns: Iterable[pd.Index], given: Decimal | None, typed: bool) -> Decimal:
+    """The decimal mark of a table's value columns. It is refused where 1,234 could be read two ways.
+
+    In a `typed` table, such as a worksheet, cells that were stored as numbers have a point whatever is `given`.
+    """
     texts = pd.Index([], dtype="str").append(list(columns))
-    if given != "," and not texts.str.contains(",", regex=False).any():
+    if (typed or given != ",") and not texts.str.contains(",", regex=False).any():
         return "."
     sure = {mark: len(_decimals(texts, mark)) for mark in ".,"}
     decimal: Decimal = given or ("," if sure[","] > sure["."] else ".")
     other = "." if decimal == "," else ","
+    sure["."] += typed and decimal == ","
     doubtful = texts[texts.str.fullmatch(_grouped(other))]
     if len(doubtful) and (sure[other] or not (given or sure[decimal])):
         remedy = "write all its numbers one way" if sure[other] else 'set decimal = "," or decimal = "."'

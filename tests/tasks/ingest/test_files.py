@@ -135,3 +135,9 @@ def test_damage_never_gets_past_the_checks_as_an_unexpected_error(read):
             read(bytes(data))
         except Refused as refusal:
             assert refusal.__cause__ is None, data
+
+
+def test_stored_numbers_are_never_read_as_thousands(read):
+    assert read(SAVED["workbook"], decimal=",").rows == EXPECTED
+    with pytest.raises(Refused, match="ambiguous"):
+        read(workbook(data=[["time", "do"], ["2021-01-01", "8,5"], ["2021-01-02", 9.125]]))
