@@ -8,6 +8,7 @@ from wqcast.deployments.commands.add import add
 from wqcast.deployments.commands.init import init
 from wqcast.deployments.commands.inspect import inspect
 from wqcast.deployments.commands.run import backfill, demo, run
+from wqcast.deployments.commands.serve import serve
 from wqcast.deployments.commands.status import status
 from wqcast.tasks.errors import RunFailed, UserError
 
@@ -20,7 +21,7 @@ app = typer.Typer(
 )
 
 
-for command in (demo, init, add, inspect, run, backfill, status):
+for command in (demo, init, add, inspect, run, backfill, serve, status):
     app.command()(command)
 
 

@@ -13,6 +13,8 @@ from wqcast.tasks.times import local
 
 ROWS = 100
 
+Artifact = tuple[str, str]  # the headline, which the UI shows on its card, and the body
+
 
 def escaped(text: object) -> str:
     """Text that Markdown shows as it is: never as markup, HTML, a link, an image or the end of a cell."""
@@ -22,56 +24,60 @@ def escaped(text: object) -> str:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], table: str) -> str:
-    rows = list(rows)
+    if not (rows := list(rows)):
+        return ""
     lines = [headings, ["---"] * len(headings), *([escaped(cell) for cell in row] for row in rows[:ROWS])]
     more = f"\n\nThe other {len(rows) - ROWS:,} are in `output/{table}`." if len(rows) > ROWS else ""
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + more
 
 
-def _outcome(project: Project, run: Run) -> str:
+def _outcome(project: Project, run: Run) -> Artifact:
     headline = {"ok": "Published", "partial": "Published, with problems", "failed": "Failed"}[run.outcome]
-    parts = [f"**{headline}**" + (f" as of {local(run.as_of, project.settings.timezone)}" if run.as_of else "")]
+    parts = [f"As of {local(run.as_of, project.settings.timezone)}."] if run.as_of else []
     problems = [run.failure, *run.problems] if run.failure else run.problems
     for heading, lines in (("Problems", problems), ("Notes", run.notices), ("Summary", run.summary)):
         if lines:
             parts += [f"### {heading}", "\n".join(f"- {escaped(line)}" for line in lines[:ROWS])]
-    return "\n\n".join(parts)
+    return headline, "\n\n".join(parts)
 
 
-def _alerts(project: Project, run: Run) -> str:
-    found, zone = briefing.alerts(project, run), project.settings.timezone
-    unknown = f"\n\nThe risk of {len(run.stale):,} stale series is unknown." if run.stale else ""
+def _alerts(project: Project, run: Run) -> Artifact:
     if not any(group.limits for group in project.settings.groups.values()):
-        return "No limits are set."
-    if found.empty:
-        return f"No alerts among the series that were forecast.{unknown}"
+        return "No limits are set", "Add `limits` to a group in `wqcast.toml`."
+    found, zone = briefing.alerts(project, run), project.settings.timezone
     rows = (
-        (r.station, r.parameter, r.limit, f"{r.probability:.0%}", local(r.time, zone), "suspect" if r.suspect else "")
+        (r.station, r.parameter, r.limit, f"{r.probability:.0%}", local(r.time, zone), "yes" if r.suspect else "no")
         for r in found.itertuples()
     )
-    return _table(("Station", "Parameter", "Limit", "Highest chance", "From", "Readings"), rows, "risks") + unknown
+    unknown = f"; risk unknown for {len(run.stale):,} stale series" if run.stale else ""
+    headings = ("Station", "Parameter", "Limit", "Highest chance", "From", "Suspect readings")
+    return f"Alerts: {len(found):,}{unknown}", _table(headings, rows, "risks")
 
 
-def _leaderboard(project: Project, run: Run) -> str:
+def _leaderboard(project: Project, run: Run) -> Artifact:
     rows = (
         (r.group, r.parameter, r.model, f"{r.weight:.0%}", "" if pd.isna(r.skill) else f"{r.skill:+.0%} ({r.basis})")
         for r in briefing.leaderboard(project, run).itertuples()
     )
-    return _table(("Group", "Parameter", "Model", "Weight", "Skill over persistence"), rows, "weights")
+    headings = ("Group", "Parameter", "Model", "Weight", "Skill over persistence")
+    return "The models, by their weight in the forecast", _table(headings, rows, "weights")
 
 
-def _quality(project: Project, run: Run) -> str:
+def _quality(project: Project, run: Run) -> Artifact:
     checks, zone = briefing.quality(project, run), project.settings.timezone
     failed = checks[~checks.success] if len(checks) else checks
-    headline = f"{len(checks) - len(failed):,} of {len(checks):,} checks passed."
-    if failed.empty:
-        return headline
-    cells = failed.assign(
-        count=[f"{bad:,} of {seen:,}" for bad, seen in zip(failed.failed, failed.checked, strict=True)],
-        last=["" if pd.isna(time) else local(time, zone) for time in failed.last_failed],
-    )[["station", "parameter", "expectation", "count", "last", "action", "detail"]]
-    headings = ("Station", "Parameter", "Check", "Failed", "Last", "Action", "Detail")
-    return f"{headline}\n\n{_table(headings, cells.astype(object).fillna('').to_numpy().tolist(), 'quality')}"
+    rows = (
+        (
+            " ".join(name for name in (r.station, r.parameter) if pd.notna(name)),
+            f"{r.expectation} ({r.action})",
+            f"{r.failed:,} of {r.checked:,} failed"
+            + ("" if pd.isna(r.last_failed) else f", last at {local(r.last_failed, zone)}")
+            + ("" if pd.isna(r.detail) else f": {r.detail}"),
+        )
+        for r in failed.itertuples()
+    )
+    headline = f"{len(checks) - len(failed):,} of {len(checks):,} checks passed"
+    return headline, _table(("Series", "Check", "Finding"), rows, "quality")
 
 
 def publish_artifacts(project: Project, run: Run) -> None:
@@ -81,6 +87,5 @@ def publish_artifacts(project: Project, run: Run) -> None:
     if run.as_of:
         makers["data-quality"] = _quality
     for key, make in makers.items():
-        create_markdown_artifact(
-            make(project, run), key, escaped(project.settings.title or project.folder.name), _sync=True
-        )
+        headline, body = make(project, run)
+        create_markdown_artifact(body or headline, key, headline, _sync=True)

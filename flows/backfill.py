@@ -53,6 +53,7 @@ def _origin(run: Run, pool: Workers, plan: Plan, at: int) -> bool:
     with merged():
         origin = stage(run, "interpolate", "", partial(plan.advance, at))
         if not origin.series.fresh.any():
+            plan.withdraw(at)
             return False
         results = train_and_forecast(run, pool, origin)
         stage(run, "publish", "", partial(plan.publish, at, origin, results))

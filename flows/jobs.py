@@ -10,7 +10,7 @@ Result = TypeVar("Result", covariant=True)
 
 
 class Job(Protocol[Result]):
-    """Work that carries all it needs. A result whose `failure` is set marks the job's task run as failed."""
+    """Work that carries all it needs. A result with a `failure`, or `failures`, marks the job's task run as failed."""
 
     @property
     def label(self) -> str: ...

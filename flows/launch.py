@@ -7,20 +7,22 @@ from functools import partial, wraps
 from importlib import import_module
 from typing import Any, ParamSpec, cast
 
+import httpx
 from prefect import Flow
 from prefect.states import Failed, State
 
 from wqcast.flows.outcome import after_crash, after_failure
 from wqcast.flows.pool import pool_for
-from wqcast.flows.progress import quiet_console
+from wqcast.flows.progress import StepFailed, quiet_console
 from wqcast.flows.server import embedded_server
+from wqcast.tasks.errors import RunFailed
 from wqcast.tasks.project import Project
 from wqcast.tasks.runs import Run
 
 P = ParamSpec("P")
 
 
-class PartlyFailed(Exception):
+class PartlyFailed(StepFailed):
     """Carries a run with problems out of Prefect, where it is a failed state named Partial."""
 
     def __init__(self, run: Run) -> None:
@@ -52,6 +54,8 @@ class ProjectFlow(Flow[P, Run]):
                 return super().__call__(**(arguments | options | {"folder": str(project.folder)}))
             except PartlyFailed as partly:
                 return partly.run
+            except httpx.TransportError:
+                raise RunFailed("Lost the Prefect server. `wqcast status` shows what was published.") from None
 
 
 def project_flow(name: str, run_name: Callable[[], str], check: Callable[..., Project]) -> Callable[..., Any]:

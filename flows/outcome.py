@@ -14,18 +14,22 @@ from prefect.context import FlowRunContext
 from wqcast.flows.artifacts import publish_artifacts
 from wqcast.flows.children import follow_parent
 from wqcast.flows.notify import notify, notify_unreadable
-from wqcast.flows.progress import quiet_console, say
+from wqcast.flows.progress import quiet_console, say, show
 from wqcast.flows.steps import step
 from wqcast.tasks.errors import RunFailed, UserError
 from wqcast.tasks.lineage import LIVE, lineage_lock
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.tables import Output
 from wqcast.tasks.runs import BACKFILL, NIGHTLY, Run, bury_dead, explain, record_run, under_way
+from wqcast.tasks.times import local
 
 
 def nightly_name() -> str:
-    parameters = runtime.flow_run.parameters
-    return f"{Path(parameters['folder']).name} as of {parameters.get('as_of', 'now')}"
+    folder, as_of = runtime.flow_run.parameters["folder"], runtime.flow_run.parameters.get("as_of", "now")
+    if as_of == "now":
+        with suppress(UserError):
+            as_of = local(_scheduled() or pd.Timestamp.now("UTC"), Project.open(folder).settings.timezone)
+    return f"{Path(folder).name} as of {as_of}"
 
 
 def backfill_name() -> str:
@@ -33,13 +37,18 @@ def backfill_name() -> str:
     return f"{Path(parameters['folder']).name} {parameters['start']} to {parameters['end']}"
 
 
-def due(run: Run) -> pd.Timestamp:
-    """What `now` means: the time that a deployment's run was scheduled for, however late it starts."""
+def _scheduled() -> pd.Timestamp | None:
+    """The time that this run was scheduled for, if it is a deployment's."""
     context = FlowRunContext.get()
     flow_run = context.flow_run if context else None
     if flow_run and flow_run.deployment_id and flow_run.expected_start_time:
-        return min(pd.Timestamp(flow_run.expected_start_time).tz_convert("UTC").as_unit("us"), run.started_at)
-    return run.started_at
+        return pd.Timestamp(flow_run.expected_start_time).tz_convert("UTC").as_unit("us")
+    return None
+
+
+def due(run: Run) -> pd.Timestamp:
+    """What `now` means: a scheduled run's own time, however late it starts."""
+    return min(_scheduled() or run.started_at, run.started_at)
 
 
 @contextmanager
@@ -130,6 +139,9 @@ def _log(project: Project, run: Run) -> None:
     for level, lines in ((logging.INFO, run.summary + run.notices), (logging.WARNING, run.problems)):
         for line in lines:
             logger.log(level, "%s", line)
+    if _scheduled():
+        # No command is waiting to print the outcome.
+        show(" ".join([f"The {run.kind} run's outcome: {run.outcome}.", run.failure or "", *run.problems]).strip())
     try:
         publish_artifacts(project, run)
     except Exception as error:

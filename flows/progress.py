@@ -26,17 +26,21 @@ EXPECTED = (StepFailed, UserError, RunFailed, OSError)
 
 
 def _ours(record: logging.LogRecord) -> bool:
-    return str(getattr(record, "flow_name", "")).startswith("wqcast-")
+    raised = type(record.exc_info[1]).__module__ if record.exc_info else ""
+    return str(getattr(record, "flow_name", "")).startswith("wqcast-") or raised.startswith("wqcast.")
 
 
 def _not_ours(record: logging.LogRecord) -> bool:
     return not _ours(record)
 
 
-def _without_expected_traceback(record: logging.LogRecord) -> bool:
-    if _ours(record) and record.exc_info and isinstance(record.exc_info[1], EXPECTED):
+def _worth_reading(record: logging.LogRecord) -> bool:
+    """An expected failure needs no traceback, and a task run that went well needs no line."""
+    if not _ours(record):
+        return True
+    if record.exc_info and isinstance(record.exc_info[1], EXPECTED):
         record.exc_info = None
-    return True
+    return not (record.name == "prefect.task_runs" and record.getMessage().startswith("Finished in state Completed"))
 
 
 def quiet_console() -> None:
@@ -47,11 +51,15 @@ def quiet_console() -> None:
         if isinstance(handler, PrefectConsoleHandler):
             handler.addFilter(_not_ours)
     for name in ("prefect.flow_runs", "prefect.task_runs"):
-        logging.getLogger(name).addFilter(_without_expected_traceback)
+        logging.getLogger(name).addFilter(_worth_reading)
 
 
 def say(message: str) -> None:
     get_run_logger().info("%s", message)
+    show(message)
+
+
+def show(message: str) -> None:
     # A closed pipe, or a log file on a full disk, is no reason to lose the run.
     with suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)

@@ -6,8 +6,11 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.request import getproxies
 
+import httpx
+from prefect import get_client
 from prefect.events.worker import EventsWorker
 from prefect.settings import get_current_settings, temporary_settings
 
@@ -27,6 +30,20 @@ _PASSING_CLIENT: dict[str, object] = {"logging.to_api.enabled": False, "client.s
 def has_server() -> bool:
     """Whether the environment, a profile or an enclosing block names a server."""
     return bool(get_current_settings().api.url)
+
+
+def check_server() -> str:
+    """The address of the server in use, once it is known to answer."""
+    address = str(httpx.URL(str(get_current_settings().api.url)).copy_with(userinfo=b""))
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except httpx.HTTPStatusError as error:
+        reply = f"The Prefect server at {address} answered HTTP {error.response.status_code}."
+        raise RunFailed(f"{reply} Check PREFECT_API_URL, and PREFECT_API_AUTH_STRING or PREFECT_API_KEY.") from None
+    except (httpx.HTTPError, ValueError):
+        raise RunFailed(f"Cannot reach a Prefect server at {address}. Start it, or unset PREFECT_API_URL.") from None
+    return address
 
 
 def new_password() -> str:
@@ -65,7 +82,8 @@ def connected(server: Child, password: str, settings: dict[str, object]) -> Iter
     if not address.startswith("http://"):
         raise RunFailed(f"The Prefect server did not start: {address or 'its process died'}.")
     _bypass_proxy()
-    with temporary_settings({"api.url": f"{address}/api", "api.auth_string": password, **settings}):
+    updates: dict[Any, object] = {"api.url": f"{address}/api", "api.auth_string": password, **settings}
+    with temporary_settings(updates):
         # Prefect keeps one event stream for the whole process, whichever server it leads to.
         _drain(5)
         try:
@@ -78,6 +96,8 @@ def connected(server: Child, password: str, settings: dict[str, object]) -> Iter
 def embedded_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """A server for the length of this block, unless there is one already. `meanwhile` runs while it starts."""
     if has_server():
+        check_server()
+        meanwhile()
         yield
         return
     password = new_password()

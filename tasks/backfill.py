@@ -15,6 +15,7 @@ from wqcast.tasks.lineage import Checkpoint, Lineage
 from wqcast.tasks.origin import BACKFILL, ISSUED, Origin
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.results import Results, publish_origin
+from wqcast.tasks.publish.schemas import SCHEMAS
 from wqcast.tasks.publish.scores import SCORED, scores_by
 from wqcast.tasks.publish.tables import Output, file_name
 from wqcast.tasks.publish.verified import publish_metrics, verify
@@ -104,14 +105,16 @@ class Plan:
         inputs = Inputs(self.project, moment, known_by=moment) if self.request.as_known else self._inputs
         steps, parent = inputs.timeline(self.name).at(moment), self._last
         series = survey(steps.history, self.project.settings, self.group)
-        self._last = replace(parent, chain=fingerprint(parent.chain or self.identity, steps_fingerprint(steps)))
+        self._last = replace(parent, chain=f"{self.identity}.{fingerprint(parent.chain, steps_fingerprint(steps))}")
         return Origin(self.project, self.name, self.group, steps, series, parent, BACKFILL, self.retrains(at))
 
     def resume(self) -> int:
         """Find the first origin to work on, and load the checkpoint before it."""
         chains, flawed = [""], []
         for at in range(len(self.times)):
-            if self.advance(at).series.fresh.any() and not self._settled(at, self._last.chain):
+            if not self.advance(at).series.fresh.any():
+                self.withdraw(at)
+            elif not self._settled(at, self._last.chain):
                 if self._about(at).get("chain") != self._last.chain + FLAWED:
                     break
                 flawed.append(at)
@@ -154,6 +157,17 @@ class Plan:
             publish_origin(origin, results, chain + self._mark, self.request.overwrite)
         self.lineage.keep({*self.times[:at:KEEP_EVERY], *self.times[max(0, at - 1) : at + 1]})
         self._run.origins += 1
+
+    def withdraw(self, at: int) -> None:
+        """Remove what this backfill made at an origin that a correction has left with nothing to forecast."""
+        output, as_of = self._output, stamp(self.times[at])
+        with output.lock():
+            if not self._about(at).get("chain", "").startswith(self.identity):
+                return
+            for part in ("validation", "warnings"):
+                output.remove(output.folder / "metrics" / file_name(self.name, as_of, part))
+            for table in sorted(SCHEMAS, key=lambda table: table == "forecasts"):
+                output.remove(output.folder / table / file_name(self.name, as_of))
 
     def covered(self) -> int:
         return sum(bool(self._about(at)) for at in range(len(self.times)))

@@ -17,7 +17,7 @@ def alerts(project: Project, run: Run) -> pd.DataFrame:
     risks = _published(project, run, "risks")
     if risks.empty or (risks := risks[risks.alert.eq(True) & risks.preferred.eq(True)]).empty:
         return pd.DataFrame()
-    found = risks.groupby(["group", "station", "parameter", "limit"], observed=True).agg(
+    found = risks.groupby(["group", "station", "parameter", "limit", "statistic"], observed=True).agg(
         probability=("probability", "max"),
         time=("time", "min"),
         time_end=("time_end", "max"),

@@ -43,7 +43,7 @@ def gather(project: Project, run: Run) -> list[Item]:
     if run.late:
         return items
     for row in alerts(project, run).itertuples():
-        key = json.dumps(["alert", row.group, row.station, row.parameter, row.limit])
+        key = json.dumps(["alert", row.group, row.station, row.parameter, row.limit, row.statistic])
         text = f"{row.station} {row.parameter}: {row.probability:.0%} chance of breaking {row.limit}"
         text += f", from {local(row.time, zone)}" + " (rests on suspect readings)" * bool(row.suspect)
         items.append(Item("alert", key, text, row.time_end.timestamp()))

@@ -1,0 +1,133 @@
+"""Serving a project: its deployments, their runners, and a Prefect server unless the user has one."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+import psutil
+from filelock import Timeout
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.deployments.runner import RunnerDeployment
+from prefect.runner import Runner
+from prefect.schedules import Cron
+from prefect.states import Cancelled, Crashed
+from prefect.types.entrypoint import EntrypointType
+
+from wqcast.deployments.ui import own_server
+from wqcast.flows.backfill import backfill
+from wqcast.flows.children import ONE_THREAD, PARENT, Child
+from wqcast.flows.nightly import nightly
+from wqcast.flows.outcome import mourn
+from wqcast.flows.server import check_server, has_server
+from wqcast.tasks.errors import RunFailed, UserError
+from wqcast.tasks.fingerprint import fingerprint
+from wqcast.tasks.project import Project
+from wqcast.tasks.runs import DIED, explain, living
+from wqcast.tasks.storage import lock
+
+GRACE = 20  # seconds that a run under way has to stop
+
+
+def cron(project: Project) -> Cron:
+    """The schedule in the project's zone. Prefect takes only named zones, so a fixed offset needs a name."""
+    name, offset = project.settings.timezone, project.settings.zone.utcoffset(None)
+    if name[0] in "+-":
+        assert offset is not None
+        hours, rest = divmod(int(offset.total_seconds()), 3600)
+        if rest or not -12 <= hours <= 14:
+            raise UserError(f"timezone: a schedule cannot use the offset {name}. Name the zone, such as Asia/Kolkata.")
+        name = f"Etc/GMT{-hours:+d}"
+    return Cron(project.settings.operations.schedule, timezone=name, slug="nightly")
+
+
+def deployments(project: Project, shared: bool) -> list[RunnerDeployment]:
+    """On a shared server, the names tell this project from any other with the same folder name."""
+    plain = "".join(each if each.isalnum() else "-" for each in project.folder.name)
+    own = f"-{plain}-{fingerprint(socket.gethostname(), project.folder)[:6]}" if shared else ""
+    common = {"parameters": {"folder": str(project.folder)}, "entrypoint_type": EntrypointType.MODULE_PATH}
+    return [
+        RunnerDeployment.from_flow(nightly, f"nightly{own}", schedule=cron(project), **common),
+        RunnerDeployment.from_flow(backfill, f"backfill{own}", **common),
+    ]
+
+
+def clear_dead_runs(project: Project, served: list[UUID]) -> None:
+    """A run is alive exactly while it holds its lock, so there is no heartbeat to wait for."""
+    states = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING", "CANCELLING"]}}
+    unfinished = FlowRunFilter.model_validate({"deployment_id": {"any_": served}, "state": states})
+    with get_client(sync_client=True) as client:
+        flow_runs, alive = client.read_flow_runs(flow_run_filter=unfinished), living(project)
+        for flow_run in flow_runs:
+            if flow_run.state and flow_run.state.is_scheduled():
+                if flow_run.auto_scheduled and flow_run.parameters.get("folder") != str(project.folder):
+                    client.set_flow_run_state(flow_run.id, Cancelled(message="The project has moved."), force=True)
+            elif str(flow_run.id) not in alive:
+                client.set_flow_run_state(flow_run.id, Crashed(message=DIED), force=True)
+                print(
+                    f"Marked the run {flow_run.name!r} as crashed: it died with an earlier `wqcast serve`.", flush=True
+                )
+    mourn(project)
+
+
+async def _run_until_stopped(runners: list[Runner], server: Child | None, greeting: str) -> None:
+    polling = [asyncio.create_task(runner.start()) for runner in runners]
+    stop: list[int] = []
+    # The runners set handlers of their own as they start, each for itself alone.
+    await asyncio.sleep(0)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: stop.append(number))
+    print(f"{greeting}. Ctrl-C stops.", flush=True)
+    try:
+        while not stop:
+            if server and server.poll() is not None:
+                raise RunFailed("The Prefect server died. Start `wqcast serve` again.")
+            for task in polling:
+                if task.done():
+                    raise RunFailed(f"Lost the Prefect server ({type(task.exception()).__name__}). Start serve again.")
+            await asyncio.sleep(0.2)
+        stopping = [asyncio.create_task(runner.astop()) for runner in runners if runner.started]
+        await asyncio.wait([*stopping, *polling], timeout=GRACE)
+    finally:
+        for process in psutil.Process().children(recursive=True):
+            if not server or process.pid != server.pid:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+@contextmanager
+def _server(project: Project, port: int) -> Iterator[Child | None]:
+    if has_server():
+        print(f"Using the Prefect server at {check_server()}", flush=True)
+        yield None
+    else:
+        with own_server(project, port) as server:
+            yield server
+
+
+def serve_project(project: Project, port: int) -> None:
+    wanted = deployments(project, shared=has_server())
+    # For the processes of the runs, which Prefect starts.
+    os.environ.update({**ONE_THREAD, **os.environ, PARENT: str(os.getpid()), "PYTHONSAFEPATH": "1"})
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A runner would say at every poll that a run is waiting its turn.
+    logging.getLogger("prefect.runner").addFilter(lambda record: "(at capacity)" not in record.getMessage())
+    try:
+        with lock(project.state, "serve").acquire(timeout=0), _server(project, port) as server:
+            # A runner each: a deployment's runs take turns, oldest first, and a backfill never holds up the night.
+            runners = [Runner(each.name, limit=1, pause_on_shutdown=False) for each in wanted]
+            pairs = zip(runners, wanted, strict=True)
+            clear_dead_runs(project, [runner.add_deployment(each, _sync=True) for runner, each in pairs])
+            schedule = f"{project.settings.operations.schedule!r} ({project.settings.timezone})"
+            asyncio.run(_run_until_stopped(runners, server, f"Serving {project.folder} on the schedule {schedule}"))
+    except Timeout:
+        raise UserError(f"Another `wqcast serve` is already serving {project.folder}.") from None
+    except OSError as error:
+        raise RunFailed(explain(error)) from None
+    except KeyboardInterrupt:
+        return
