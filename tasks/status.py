@@ -135,7 +135,9 @@ def sum_up(project: Project, now: pd.Timestamp | None = None) -> Status:
             quality = tables.read("quality", [record["name"]], _QUALITY)
             break
     failing = (quality.last_failed >= quality.as_of - RECENT) & ~quality.station.isin(retired)
-    grace = max(GRACE, 2 * pd.Timedelta(run["finished_at"] - run["started_at"])) if run else GRACE
+    # A killed run's record is written long after it stopped, so a failed run's length says nothing.
+    took = pd.Timedelta(run["finished_at"] - run["started_at"] if run and run["outcome"] != FAILED else 0)
+    grace = max(GRACE, 2 * took)
 
     series = _series(latest, settings, now, grace)
     risks = open_risks(tables.issued("risks", origins, RISK_COLUMNS), series)

@@ -6,8 +6,10 @@ import pandas as pd
 from wqcast.tasks.series import STALE, UNMEASURED
 from wqcast.tasks.settings import Settings
 from wqcast.tasks.status_tables import SERIES
+from wqcast.tasks.times import seconds
 
 ALERT, UNKNOWN, CLEAR, NO_LIMIT = "alert", "unknown", "clear", "no limit"
+LIMIT = [*SERIES, "limit", "statistic", "lower", "upper"]
 RISK_COLUMNS = "group station parameter limit statistic period time time_end lower upper probability alert suspect note"
 
 
@@ -21,26 +23,32 @@ def open_risks(risks: pd.DataFrame, series: pd.DataFrame) -> pd.DataFrame:
 
 
 def alerts_of(risks: pd.DataFrame, now: pd.Timestamp) -> pd.DataFrame:
-    """A row per limit with an alert still ahead, soonest first. `probability` is that of the worst period."""
-    rows = risks[risks.alert & (risks.time_end > now)].sort_values("time", kind="stable")
-    rows = rows.assign(length=rows.time_end - rows.time, note=rows.note.replace("", None))
-    keys = [*SERIES, "limit", "statistic", "period", "lower", "upper"]
-    alerts = rows.groupby(keys, dropna=False, as_index=False).agg(
-        **{name: (name, "first") for name in ("unit", "time", "note")},
-        time_end=("time_end", "max"),
-        probability=("probability", "max"),
-        suspect=("suspect", "any"),
-        length=("length", "sum"),
+    """A row per limit with an alert still ahead, soonest first, its days and steps taken together.
+
+    `probability` and `note` are of the worst period, and `likeliest` is the start of the worst step with an alert.
+    """
+    ahead = risks[risks.time_end > now].sort_values(["time", "period"], kind="stable")
+    ahead = ahead.assign(number=ahead.groupby(LIMIT, dropna=False).ngroup())
+    worst_first = ahead.dropna(subset="probability").sort_values("probability", ascending=False, kind="stable")
+    rows = ahead[ahead.alert]
+    reached = rows.groupby("number").time_end.cummax().groupby(rows.number).shift()
+    spans = rows.assign(joined=~(rows.time > reached), by_day=rows.period == "day").groupby("number")
+    worst = worst_first[worst_first.alert].drop_duplicates("number").set_index("number").sort_index()
+    steps = worst_first[(worst_first.period == "step") & worst_first.alert]
+    alerts = worst[[*LIMIT, "unit", "probability", "note"]].assign(
+        time=spans.time.min(),
+        time_end=spans.time_end.max(),
+        likeliest=steps.groupby("number").time.first().reindex(worst.index),
+        by_day=spans.by_day.any(),
+        unbroken=spans.joined.all(),
+        suspect=spans.suspect.any(),
     )
-    alerts["unbroken"] = alerts.pop("length") >= alerts.time_end - alerts.time
-    alerts["start"] = alerts.time.clip(lower=now)
-    return alerts.sort_values(["start", "probability"], ascending=[True, False], ignore_index=True).drop(
-        columns="start"
-    )
+    order = np.lexsort((-alerts.probability, seconds(alerts.time).clip(int(now.timestamp()))))
+    return alerts.iloc[order].reset_index(drop=True)
 
 
 def with_outlook(series: pd.DataFrame, risks: pd.DataFrame, settings: Settings, now: pd.Timestamp) -> pd.DataFrame:
-    """Add `outlook`, `why` it is unknown, and `chance`, the highest ahead. Clear takes a probability for each period."""
+    """Add `outlook`, `why` it is unknown, and the highest `chance` ahead. Clear needs every period's probability."""
     ahead = risks.time_end > now
     periods = risks[SERIES].assign(
         chance=risks.probability.where(ahead), alert=risks.alert & ahead, blank=risks.probability.isna() & ahead

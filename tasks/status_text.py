@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from wqcast.tasks.status import Status
-from wqcast.tasks.status_words import Line, Words, counted
+from wqcast.tasks.status_words import BROKEN, Line, Words, counted
 
 SHOWN = 15  # lines of each list; the JSON has them all
 # Control characters and changes of writing direction, with which a name could rewrite the screen.
@@ -19,14 +19,14 @@ def _section(title: str, lines: list[str]) -> list[str]:
     return ["", title, *(f"  {line}" for line in lines[:SHOWN] + more)] if lines else []
 
 
+def _finding(line: Line) -> str:
+    odds = BROKEN if line.broken else line.chance and f"chance {line.chance}"
+    text = ", ".join(part for part in (line.what, line.when, odds) if part)
+    return f"{line.station}: {text}" + (f" ({line.detail})" if line.detail else "")
+
+
 def _findings(title: str, lines: list[Line]) -> list[str]:
-    texts = [
-        f"{line.station}: "
-        + ", ".join(part for part in (line.what, line.when, line.chance and f"chance {line.chance}") if part)
-        + (f" ({line.detail})" if line.detail else "")
-        for line in lines
-    ]
-    return _section(title, texts)
+    return _section(title, [_finding(line) for line in lines])
 
 
 def _freshness(status: Status, words: Words) -> list[str]:

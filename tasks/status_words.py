@@ -2,23 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from math import isfinite
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wq_models.timegrid import DAY
+from wq_models.timegrid import standard_offset
 from wqcast.tasks.forecast import ENSEMBLE
 from wqcast.tasks.runs import FAILED, OK, PARTIAL
 from wqcast.tasks.series import STALE
 from wqcast.tasks.status import Status
+from wqcast.tasks.status_limits import CLEAR
 from wqcast.tasks.status_skill import HINDCAST
 
+BROKEN = "already broken"
+NEAR = 0.2
+SAME = 0.005  # a smaller skill rounds to none
 _LABELS = {"ph": "pH", "nh3n": "NH3-N", "codmn": "CODMn", "pm25": "PM2.5"}
 _LABELS |= {name: name.upper() for name in ("do", "tp", "tn", "cod", "bod5", "ss", "pm10")}
-_OUTCOMES = {OK: "finished", PARTIAL: "finished with problems", FAILED: "failed"}
+_OUTCOMES = {OK: "went well", PARTIAL: "had problems", FAILED: "failed"}
 _STATISTICS = {"min": "lowest reading", "max": "highest reading", "extremes": "any reading"}
 _FAULTS = {
     "freshness": "no recent readings",
@@ -67,7 +71,7 @@ def limit_name(risk: Any) -> str:
 def against_persistence(skill: float) -> str:
     if not isfinite(skill):
         return "no comparison"
-    return "the same" if abs(skill) < 0.005 else f"{abs(skill):.0%} {'smaller' if skill > 0 else 'larger'}"
+    return "the same" if abs(skill) < SAME else f"{abs(skill):.0%} {'smaller' if skill > 0 else 'larger'}"
 
 
 @dataclass(frozen=True)
@@ -79,35 +83,48 @@ class Line:
     detail: str = ""
     when: str = ""
     chance: str = ""
+    broken: bool = False
 
 
 class Words:
     def __init__(self, status: Status) -> None:
         self._status, self._zone = status, status.settings.zone
+        self._standard = timezone(timedelta(seconds=standard_offset(status.settings.timezone)))
+        steps = status.latest.drop_duplicates("group")
+        self._step_days = dict(zip(steps.group, (steps.time_end - steps.time).dt.days, strict=True))
 
     def time(self, moment: datetime, clock: bool = True) -> str:
-        """In the project's zone, with the year only when it is far off."""
-        local = moment.astimezone(self._zone)
+        """In the project's zone, with the year only when it is far off. Days, like the grid, are on standard time."""
+        local = moment.astimezone(self._zone if clock else self._standard)
         year = f" {local.year}" if abs(moment - self._status.now) > timedelta(days=90) else ""
         return f"{local:%a} {local.day} {local:%b}{year}" + (f" {local:%H:%M}" if clock else "")
 
     def step(self, group: str, start: datetime) -> str:
-        return self.time(start, clock=self._status.settings.groups[group].step.seconds < DAY)
+        days = self._step_days[group]
+        if 28 <= days <= 31:
+            return f"{start.astimezone(self._standard):%b %Y}"
+        return ("" if days < 2 else "the week of " if days == 7 else "the step of ") + self.time(start, clock=not days)
 
-    def _span(self, alert: Any) -> str:
-        if alert.period == "day" or self._status.settings.groups[alert.group].step.seconds >= DAY:
-            # Days are on standard time, so their end may lie an hour into the next by the clock.
-            first, last = (self.time(each, clock=False) for each in (alert.time, alert.time_end - timedelta(hours=12)))
+    def _when(self, alert: Any, broken: bool) -> str:
+        clock = not (self._step_days[alert.group] or alert.by_day)
+        first, last = self.time(alert.time, clock), self.time(alert.time_end - timedelta(seconds=not clock), clock)
+        if broken:
+            return first if first == last else f"{first}, and at risk until {last}"
+        if first == last:
+            parts = [first]
         else:
-            first, last = self.time(alert.time), self.time(alert.time_end)
-            last = last.removeprefix(self.time(alert.time, clock=False)).strip()
-        return first if first == last else f"{first} to {last}" + ("" if alert.unbroken else ", on and off")
+            same_day = clock and first[:-5] == last[:-5]
+            parts = [f"{first} to {last[-5:] if same_day else last}", *([] if alert.unbroken else ["on and off"])]
+        likeliest = first if pd.isna(alert.likeliest) else self.step(alert.group, alert.likeliest)
+        if likeliest != first:
+            parts.append(f"likeliest {likeliest}")
+        return ", ".join(parts)
 
     def run(self) -> str:
         run = self._status.run
         if run is None:
             return "No run has finished yet."
-        return f"The last run {_OUTCOMES[run['outcome']]} on {self.time(run['finished_at'])}."
+        return f"The last run, {self.time(run['started_at'])}, {_OUTCOMES[run['outcome']]}."
 
     def problems(self) -> list[str]:
         status = self._status
@@ -119,11 +136,18 @@ class Words:
     def alerts(self) -> list[Line]:
         lines = []
         for alert in self._status.alerts.itertuples():
-            notes = [limit_name(alert), "rests on suspect readings" if alert.suspect else None, alert.note]
-            what = f"{label(str(alert.parameter))} {breach(alert)}"
-            detail = "; ".join(note for note in notes if isinstance(note, str))
-            lines.append(Line(alert.station, what, detail, self._span(alert), chance(alert.probability)))
+            notes = alert.note.split("; ") if isinstance(alert.note, str) else []
+            details = [limit_name(alert), "rests on suspect readings" if alert.suspect else "", *notes]
+            detail = "; ".join(each for each in details if each not in ("", BROKEN))
+            what, odds = f"{label(alert.parameter)} {breach(alert)}", chance(alert.probability)
+            lines.append(Line(alert.station, what, detail, self._when(alert, BROKEN in notes), odds, BROKEN in notes))
         return lines
+
+    def near(self) -> list[Line]:
+        """The series that come closest to an alert."""
+        series = self._status.series
+        rows = series[(series.outlook == CLEAR) & (series.chance >= NEAR)].nlargest(3, "chance")
+        return [Line(row.station, f"{label(row.parameter)}: {chance(row.chance)} chance") for row in rows.itertuples()]
 
     def unknown(self) -> list[Line]:
         """A line per station and reason."""
@@ -164,7 +188,8 @@ class Words:
                 "parameter": label(row.parameter) + ("*" if mixed and row.basis == HINDCAST else ""),
                 "error": amount(row.mae, row.unit, 2),
                 "versus": against_persistence(row.skill),
-                "worse": row.skill <= -0.005,
+                "better": row.skill >= SAME,
+                "worse": row.skill <= -SAME,
                 "coverage": f"{row.coverage:.0%}",
                 "n": f"{row.n:,}",
             }

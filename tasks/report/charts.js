@@ -30,9 +30,9 @@ function calendar(seconds) {
   };
 }
 
-function stepName(axis, step) {
+function stepName(axis, step, daily = axis.daily) {
   const { date, month, weekday, hour } = calendar(axis.clock[step]);
-  return axis.step.endsWith("mo") ? month : `${weekday} ${date}${axis.daily ? "" : ` ${hour}`}`;
+  return axis.step.endsWith("mo") ? month : `${weekday} ${date}${daily ? "" : ` ${hour}`}`;
 }
 
 // As many as fit, on the starts of days where there are several.
@@ -56,7 +56,7 @@ function valueTicks(low, high) {
 
 // A limit far from the data is left off, since it would flatten the curve; the line beneath the chart still names it.
 function valueRange(series) {
-  const values = [...series.values, ...(series.fan ?? []).flat()].filter((value) => value !== null);
+  const values = [...series.values, ...(series.fan ?? []).flat(), ...(series.spread ?? []).flat()].filter((value) => value !== null);
   let [low, high] = [Math.min(...values), Math.max(...values)];
   const reach = 3 * (high - low || Math.abs(high) || 1);
   const near = series.limits.flatMap((limit) => limit.bounds).filter((at) => at > low - reach && at < high + reach);
@@ -76,10 +76,11 @@ const MARKS = {
   withheld: (x, y) => svg("path", { class: "withheld", d: `M${x - 3.5},${y - 3.5}l7,7m0,-7l-7,7` }),
 };
 
-function legend() {
+function legend(spread) {
   const band = (kind) => svg("rect", { class: kind, width: 20, height: 12 });
   const keys = [
     [line("trace", 0, 6, 20, 6), "measured"],
+    ...(spread ? [[line("spread", 10, 0, 10, 12), "lowest to highest"]] : []),
     ...Object.entries(MARKS).map(([name, mark]) => [mark(10, 6), name]),
     [line("median", 0, 6, 20, 6), "forecast"],
     [[band("wide"), band("narrow")], "50% range"],
@@ -95,7 +96,9 @@ function readings(series, x, y, floor) {
   const measured = points.map((point, step) => (filled.has(step) ? null : point));
   const alone = measured.filter((point, step) => point && !measured[step - 1] && !measured[step + 1]);
   const mark = (kind, step) => MARKS[kind](x(step + 0.5), points[step]?.[1] ?? floor - 5);
+  const [lows, highs] = series.spread ?? [[], []];
   return [
+    ...lows.map((low, step) => low !== null && line("spread", x(step + 0.5), y(low), x(step + 0.5), y(highs[step]))),
     svg("path", { class: "guess", d: trace(points) }),
     svg("path", { class: "trace", d: trace(measured) }),
     ...alone.map(([cx, cy]) => svg("circle", { class: "trace", cx, cy, r: 1 })),
@@ -115,19 +118,25 @@ function fan(quantiles, origin, x, y) {
   return [band("wide", q05, q95), band("narrow", q25, q75), svg("path", { class: "median", d: trace(q50) })];
 }
 
-// A bar per step beneath the chart. A negative chance marks an alert.
+// A bar per step beneath the chart, in front of a paler one for its day. A negative chance marks an alert.
 function odds(limit, origin, x, top) {
   const width = x(1) - x(0);
-  const bar = (kind, lead, height) =>
-    svg("rect", { class: kind, x: x(origin + lead), y: top + 18 - height, width: width - (width > 4), height });
-  const bars = limit.chances.flatMap((chance, lead) =>
-    chance === null ? [] : [bar("track", lead, 18), bar(chance < 0 ? "alarm" : "odds", lead, 0.18 * Math.abs(chance))],
-  );
-  const known = limit.chances.filter((chance) => chance !== null).map(Math.abs);
+  const bar = (kind, lead, height, inset = 0) =>
+    svg("rect", { class: kind, x: x(origin + lead) + inset, y: top + 22 - height, width: width - 2 * inset, height });
+  const { day = [], step = [] } = limit.chances;
+  const each = (chances, draw) => chances.flatMap((chance, lead) => (chance === null ? [] : [draw(chance, lead)]));
+  const level = (kind, inset) => (chance, lead) =>
+    bar(`${chance < 0 ? "alarm" : "odds"} ${kind}`, lead, 0.22 * Math.abs(chance), inset);
+  const bars = [
+    ...[day, step].flatMap((chances) => each(chances, (_, lead) => bar("track", lead, 22))),
+    ...each(day, level(step.length ? "behind" : "", 0)),
+    ...each(step, level("", 0.15 * width)),
+  ];
+  const known = each([...day, ...step], Math.abs);
   const worst = Math.max(...known);
   const summary = !known.length ? "unknown" : worst < 1 ? "under 1%" : worst > 99 ? "over 99%" : `up to ${worst}%`;
   const text = (y, words) => svg("text", { x: x(origin) - 6, y, "text-anchor": "end" }, words);
-  return [...bars, text(top + 7, `Chance ${limit.breach}: ${summary}`), text(top + 19, limit.name)];
+  return [...bars, text(top + 9, `Chance ${limit.breach}: ${summary}`), text(top + 21, limit.name)];
 }
 
 function describe(series, axis, step) {
@@ -139,12 +148,16 @@ function describe(series, axis, step) {
       series[kind].filter(([at]) => at === step).map(([, reason]) => `${kind}: ${reason}`),
     );
     const reading = value === null ? "no reading" : `${value} ${unit}${series.filled.includes(step) ? " (filled)" : ""}`;
-    return [reading, ...flags];
+    const [low, high] = series.spread?.map((values) => values[step]) ?? [null, null];
+    return [reading, ...(low === high ? [] : [`${low} to ${high}`]), ...flags];
   }
   if (!series.fan) return ["no forecast"];
   const [low, , median, , high] = series.fan.map((values) => number(values[lead]));
-  const known = series.limits.filter((limit) => limit.chances[lead] !== null);
-  const chances = known.map((limit) => `${Math.abs(limit.chances[lead])}% chance ${limit.breach}`);
+  const chances = series.limits.flatMap((limit) => {
+    const known = Object.entries(limit.chances).filter(([, own]) => own[lead] !== null);
+    const words = known.map(([period, own]) => `${Math.abs(own[lead])}% that ${period}`);
+    return words.length ? [`${limit.breach}: ${words.join(", ")}`] : [];
+  });
   return [`${median} ${unit}`, `90% range ${low} to ${high}`, ...chances];
 }
 
@@ -162,21 +175,31 @@ function chart(series, axis, width) {
   const bounds = [...new Set(series.limits.flatMap((limit) => limit.bounds))].filter((at) => at >= low && at <= high);
   const cursor = line("edge", -9, top, -9, floor);
   const readout = html("figcaption", { class: "readout" });
-  const height = floor + 22 + 28 * series.limits.length;
+  const notes = series.limits
+    .flatMap((limit) => limit.notes)
+    .map(([lead, note]) => `${stepName(axis, axis.origin + lead, true)}: ${note}`);
+  readout.textContent = [...new Set(notes)].join(" · ");
+  const height = floor + 22 + 30 * series.limits.length;
   const picture = svg(
     "svg",
     { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${series.label} over time` },
-    valueTicks(low, high).map((at) => [line("grid", left, y(at), width, y(at)), label(left - 6, y(at) + 4, "end", number(at, 6))]),
+    valueTicks(low, high).map((at) => [
+      line("grid", left, y(at), width, y(at)),
+      label(left - 6, y(at) + 4, "end", number(at, 6)),
+    ]),
     timeTicks(axis, width - left)
       .filter(([step]) => x(step) < width - 22)
-      .map(([step, name]) => [line("grid", x(step), top, x(step), floor + 3), label(x(step), floor + 15, "middle", name)]),
+      .map(([step, name]) => [
+        line("grid", x(step), top, x(step), floor + 3),
+        label(x(step), floor + 15, "middle", name),
+      ]),
     line("edge", x(axis.origin), 2, x(axis.origin), floor),
     label(x(axis.origin) - 5, 11, "end", `forecast from ${stepName(axis, axis.origin)}`),
     series.fan && fan(series.fan, axis.origin, x, y),
     bounds.map((at) => line("limit", left, y(at), width, y(at))),
     readings(series, x, y, floor),
     bounds.map((at) => label(left + 4, y(at) - 4, "start", `limit ${at}`, "limit-name")),
-    series.limits.map((limit, at) => odds(limit, axis.origin, x, floor + 26 + 28 * at)),
+    series.limits.map((limit, at) => odds(limit, axis.origin, x, floor + 24 + 30 * at)),
     cursor,
   );
   picture.onpointermove = picture.onpointerdown = (event) => {
@@ -185,6 +208,11 @@ function chart(series, axis, width) {
     const step = Math.min(steps - 1, Math.max(0, Math.floor(share * steps)));
     fill(cursor, { x1: x(step + 0.5), x2: x(step + 0.5) }, []);
     readout.textContent = [stepName(axis, step), ...describe(series, axis, step)].join(" · ");
+  };
+  const resting = readout.textContent;
+  picture.onmouseleave = () => {
+    readout.textContent = resting;
+    fill(cursor, { x1: -9, x2: -9 }, []);
   };
   return html("figure", {}, picture, readout);
 }

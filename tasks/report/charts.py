@@ -13,6 +13,7 @@ from wq_models.checks import FAIL, SUSPECT
 from wq_models.timegrid import DAY, Duration, Grid
 from wqcast.tasks.publish.schemas import CLASS_COLUMNS
 from wqcast.tasks.status import Status
+from wqcast.tasks.status_limits import ALERT, LIMIT
 from wqcast.tasks.status_tables import Published
 from wqcast.tasks.status_words import Words, amount, breach, label, limit_name
 from wqcast.tasks.times import seconds, stamp, stamps
@@ -58,7 +59,9 @@ def _numbers(values: ArrayLike) -> Any:
     wide = np.asarray(values, np.float64)
     with np.errstate(divide="ignore", invalid="ignore"):
         scale = 10.0 ** np.nan_to_num(3 - np.floor(np.log10(np.abs(wide))), posinf=0).clip(0, 12)
-    return np.where(np.isfinite(wide), (np.rint(wide * scale) / scale).astype(object), None).tolist()
+    rounded = (np.rint(wide * scale) / scale).astype(object)
+    rounded[~np.isfinite(wide)] = None
+    return rounded.tolist()
 
 
 def _frame(status: Status, group: str, latest: pd.DataFrame) -> Frame:
@@ -92,11 +95,17 @@ def _add_readings(items: list[Json], frame: Frame, tables: Published) -> None:
     months = Grid(Duration(1, "mo"), frame.grid.offset).index([start, end])
     names = [f"{frame.group}.{np.datetime64(month, 'M')}.parquet" for month in range(months[0], months[1] + 1)]
     shown = (pc.field("time") >= stamp(start)) & (pc.field("time") < stamp(end))
-    rows = tables.arrow("readings", names, "station parameter time value flag reason filled", shown, True).to_pandas()
+    rows = tables.arrow(
+        "readings", names, "station parameter time value min max flag reason filled", shown, True
+    ).to_pandas()
     series, step = frame.rows_of(rows), frame.steps_of(rows.time)
     rows = rows.assign(series=series, step=step)[series >= 0]
-    values = np.full((len(items), frame.origin - frame.first), np.nan)
-    values[rows.series, rows.step] = rows.value
+    values, low, high = cells = np.full((3, len(items), frame.origin - frame.first), np.nan)
+    cells[:, rows.series, rows.step] = rows[["value", "min", "max"]].to_numpy().T
+    # Means hide breaches, so a step's extremes are shown where it has several readings.
+    varied = np.flatnonzero((low < high).any(axis=1))
+    for at, spread in zip(varied, _numbers(cells[1:, varied].swapaxes(0, 1)), strict=True):
+        items[at]["spread"] = spread
     for item, own in zip(items, _numbers(values), strict=True):
         item |= {"values": own, "filled": [], "suspect": [], "withheld": []}
     for series, step in rows[rows.filled][["series", "step"]].to_numpy().tolist():
@@ -114,23 +123,26 @@ def _add_fans(items: list[Json], frame: Frame, latest: pd.DataFrame) -> None:
 
 
 def _add_limits(items: list[Json], frame: Frame, risks: pd.DataFrame) -> None:
-    """Each limit's periods are shared by the steps that they cover, as whole percentages, negative for an alert."""
+    """Chances by kind of period, given for each step that a period covers, in percent and negative for an alert."""
     risks = risks.assign(series=frame.rows_of(risks))
-    lead = frame.origin - frame.first
-    starts = (frame.steps_of(risks.time) - lead).clip(0)
-    ends = frame.steps_of(risks.time_end - pd.Timedelta(seconds=1)) + 1 - lead
-    percent, alert = np.rint(100 * risks.probability.to_numpy()), risks.alert.to_numpy()
-    number = risks.groupby(["series", "limit", "statistic", "lower", "upper"], dropna=False, sort=False).ngroup()
+    lead, leads = frame.origin - frame.first, frame.end - frame.origin
+    starts = (frame.steps_of(risks.time) - lead).clip(0, leads)
+    ends = (frame.steps_of(risks.time_end - pd.Timedelta(seconds=1)) + 1 - lead).clip(0, leads)
+    percent = np.rint(np.where(risks.alert, -100, 100) * risks.probability.to_numpy())
+    periods, notes = risks.period.tolist(), risks.note.fillna("").tolist()
+    number = risks.groupby(LIMIT, dropna=False, sort=False).ngroup()
     groups = number.groupby(number).indices
     firsts = risks.iloc[[rows[0] for rows in groups.values()]].itertuples()
     for risk, rows in zip(firsts, groups.values(), strict=True):
-        chances: list[int | None] = [None] * (frame.end - frame.origin)
+        chances: dict[str, list[int | None]] = {}
         for row in rows[np.isfinite(percent[rows])]:
-            covered = chances[starts[row] : ends[row]]
-            chances[starts[row] : ends[row]] = [int(-percent[row] if alert[row] else percent[row])] * len(covered)
+            own = chances.setdefault(periods[row], [None] * leads)
+            own[starts[row] : ends[row]] = [int(percent[row])] * (ends[row] - starts[row])
         bounds = [bound for bound in (risk.lower, risk.upper) if np.isfinite(bound)]
         limit = {"name": limit_name(risk), "breach": breach(risk), "bounds": bounds, "chances": chances}
-        items[risk.series]["limits"].append(limit)
+        # Each note once, with the first step that it applies to.
+        noted = {notes[row]: int(starts[row]) for row in rows[::-1] if notes[row]}
+        items[risk.series]["limits"].append(limit | {"notes": [[step, note] for note, step in noted.items()][::-1]})
 
 
 def _add_scores(items: list[Json], frame: Frame, scores: pd.DataFrame) -> None:
@@ -175,11 +187,13 @@ def _classes(status: Status, words: Words, tables: Published) -> dict[str, list[
 
 
 def chart_data(status: Status, words: Words, tables: Published) -> ChartData:
-    groups, stations = {}, {name: {"series": [], "checks": []} for name in status.series.station.unique()}
+    groups: dict[str, Json] = {}
+    stations: dict[str, Json] = {name: {"series": [], "checks": []} for name in status.series.station.unique()}
     for group in status.origins:
         latest, risks, scores = (rows[rows.group == group] for rows in (status.latest, status.risks, status.scores))
         frame = _frame(status, group, latest)
-        groups[group], items = _axis(status, frame), []
+        groups[group] = _axis(status, frame)
+        items: list[Json] = []
         for row in frame.series.itertuples():
             last = (
                 ""
@@ -187,13 +201,17 @@ def chart_data(status: Status, words: Words, tables: Published) -> ChartData:
                 else f"{amount(row.last_value, row.unit)}, {words.step(group, row.last_time)}"
             )
             item = {"group": group, "parameter": row.parameter, "label": label(row.parameter), "unit": row.unit}
-            items.append(item | {"why": row.why, "last": last, "limits": [], "components": []})
+            items.append(
+                item | {"alert": row.outlook == ALERT, "why": row.why, "last": last, "limits": [], "components": []}
+            )
             stations[row.station]["series"].append(items[-1])
         _add_readings(items, frame, tables)
         _add_fans(items, frame, latest)
         _add_limits(items, frame, risks)
         _add_scores(items, frame, scores)
         _add_components(items, frame, tables)
+    for found in stations.values():
+        found["series"].sort(key=lambda item: (not item["alert"], item["last"] == ""))
     for line in words.checks(status.checks):
         if line.station in stations:
             stations[line.station]["checks"].append([line.what, line.detail, line.when])

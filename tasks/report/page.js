@@ -3,31 +3,36 @@
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const STATIONS = [...document.querySelectorAll(".station")];
 const METHODS = { modwt: "Wavelet levels (MODWT), fastest first", vmd: "Variational modes (VMD)" };
+const SKILL = "Skill is how much smaller the error is than that of repeating the last reading";
 const CLASSES = ["I", "II", "III", "IV", "V", "Worse"];
 
-function table(kind, head, rows) {
+function table(head, rows) {
   const cell = (content) => (content instanceof Node ? content : html("td", {}, content));
   const body = rows.map(([name, ...cells]) => html("tr", {}, html("th", {}, name), cells.map(cell)));
   const heading = html("tr", {}, head.map((name) => html("th", {}, name)));
-  return html("table", { class: kind }, html("thead", {}, heading), html("tbody", {}, body));
+  return html("table", {}, html("thead", {}, heading), html("tbody", {}, body));
 }
 
-function leads(from, to) {
+function leads(from, to, axis) {
+  if (axis.daily && from === 0) return "first step";
   const [hours, unit] = from < 24 ? [1, "h"] : [24, "d"];
   return to === null ? `over ${from / hours} ${unit}` : `${from / hours}–${to / hours} ${unit}`;
 }
 
-function skillByLead({ scores }) {
+function skillByLead({ scores }, axis) {
   if (!scores) return [html("h4", {}, "Skill by lead"), html("p", { class: "note" }, "Not scored yet.")];
   const rows = scores.bands.map(([from, to, n, mae, skill, coverage]) => [
-    leads(from, to),
+    leads(from, to, axis),
     number(mae, 2),
     html("td", { class: skill < 0 ? "visit" : "" }, percent(skill)),
     percent(coverage),
     String(n),
   ]);
   const source = scores.basis === "issued" ? scores.model : `hindcast of ${scores.model}`;
-  return [html("h4", {}, `Skill by lead (${source})`), table("", ["Ahead", "Error", "Skill", "In range", "Scored"], rows)];
+  return [
+    html("h4", { title: SKILL }, `Skill by lead (${source})`),
+    table(["Ahead", "Error", "Skill", "In range", "Scored"], rows),
+  ];
 }
 
 function memberWeights(weights = []) {
@@ -45,7 +50,7 @@ function components({ components: all }, axis) {
   const part = ([, name, low, high, text]) =>
     html("div", {}, name, html("small", {}, `${number(low)} to ${number(high)}`), sparkline(text));
   const methods = [...new Set(all.map(([method]) => method))].map((method) => {
-    const own = all.filter(([each]) => each === method).sort((a, b) => order(a[1]).localeCompare(order(b[1]), "en", { numeric: true }));
+    const own = all.filter(([each]) => each === method).sort(byName);
     return [html("h4", {}, METHODS[method] ?? method), html("div", { class: "parts" }, own.map(part))];
   });
   const title = () => html("summary", {}, `Components of the last ${all[0][4].length} steps of ${axis.step}`);
@@ -53,32 +58,43 @@ function components({ components: all }, axis) {
 }
 
 // The smooth wavelet level, V, follows the details.
-const order = (component) => component.replace(/^V/, "X");
+function byName(...pair) {
+  const [a, b] = pair.map(([, name]) => name.replace(/^V/, "X"));
+  return a.localeCompare(b, "en", { numeric: true });
+}
 
 function seriesBlock(series) {
   const axis = DATA.groups[series.group];
-  const about = [unitOf(series), `${axis.step} steps`, series.last && `last ${series.last}`].filter(Boolean);
+  const about = [`${axis.step} steps`, series.last && `last ${series.last}`].filter(Boolean);
   const unknown = series.why && html("span", { class: "tag unknown" }, series.why);
-  const title = html("h3", {}, series.label, html("small", {}, about.join(" · ")), unknown);
+  const alert = series.alert && html("span", { class: "tag alert" }, "may break a limit");
+  const title = html("h3", {}, series.label, alert, unknown, html("small", {}, about.join(" · ")));
   const weights = series.fan ? memberWeights(axis.weights[series.parameter]) : [];
-  const side = html("div", { class: "side" }, series.last && skillByLead(series), weights);
-  return html("div", { class: "series" }, html("div", { class: "plot" }, title, html("div", {})), side, components(series, axis));
+  const side = html("div", { class: "side" }, series.last && skillByLead(series, axis), weights);
+  const plot = html("div", { class: "plot" }, title, html("div", {}));
+  return html("div", { class: "series" }, plot, side, components(series, axis));
 }
 
 function classTable(days) {
   const rows = days.map(([day, chances, note]) => [
-    [day, " ", html("small", {}, note)],
+    note ? `${day}*` : day,
     ...chances.map((chance) => html("td", { class: chance === Math.max(...chances) ? "likeliest" : "" }, percent(chance))),
   ]);
-  return days.length > 0 && table("classes", ["Chance of each GB 3838 class", ...CLASSES], rows);
+  const notes = [...new Set(days.map(([, , note]) => note))].filter(Boolean);
+  const footnotes = notes.map((note) => html("p", { class: "readout" }, `* ${note}`));
+  const head = ["Chance of each GB 3838 class", ...CLASSES];
+  return days.length > 0 && html("div", { class: "classes" }, table(head, rows), footnotes);
 }
 
 function draw(station) {
   const { series, checks, classes } = DATA.stations[STATIONS.indexOf(station)];
   if (!station.querySelector(".body")) {
-    const failed = checks.map(([what, ...more]) => html("li", {}, what, " ", html("small", {}, more.filter(Boolean).join(" · "))));
+    const failed = checks.map(([what, ...more]) =>
+      html("li", {}, what, html("small", {}, more.filter(Boolean).map((text) => ` · ${text}`))),
+    );
     const list = failed.length > 0 && html("ul", {}, failed);
-    station.append(html("div", { class: "body" }, list, legend(), series.map(seriesBlock), classTable(classes)));
+    const key = legend(series.some((each) => each.spread));
+    station.append(html("div", { class: "body" }, list, key, series.map(seriesBlock), classTable(classes)));
   }
   station.querySelectorAll(".plot").forEach((plot, at) => {
     plot.lastChild.replaceWith(chart(series[at], DATA.groups[series[at].group], Math.max(280, plot.clientWidth)));
