@@ -1,6 +1,8 @@
 """What each source says about a limit or the class, and those calls as rows of `risks` and `classes`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -43,6 +45,11 @@ def day_period(days: Days) -> str:
 
 def note(where: NDArray[np.bool_] | bool, text: str) -> Notes:
     return np.where(where, text, "").astype(object)
+
+
+def naming(which: NDArray[np.bool_], names: Sequence[str], text: str) -> Notes:
+    """(station, 1): `text` around the names that each row of `which` picks, if it picks any."""
+    return np.array([[text.format(", ".join(compress(names, row))) if row.any() else ""] for row in which], object)
 
 
 def join_notes(first: Notes, *others: Notes) -> Notes:

@@ -13,7 +13,7 @@ from wq_models.results import seed_of
 from wq_models.risk import Chances, chances
 from wq_models.standards import INDICATORS
 from wq_models.timegrid import Duration
-from wqcast.tasks.calls import Call, Notes, day_period, join_notes, note
+from wqcast.tasks.calls import Call, Notes, day_period, join_notes, naming, note
 from wqcast.tasks.forecast import ENSEMBLE
 from wqcast.tasks.origin import Origin
 from wqcast.tasks.series import STALE
@@ -84,13 +84,12 @@ def class_call(origin: Origin, days: Days, found: dict[str, Chances]) -> Call | 
     meets |= {
         name: carried(days, name, numbers) for name in INDICATORS if name in origin.history.names and name not in meets
     }
-    expected = np.array([name for name in INDICATORS if name in EXPECTED or name in series.targets])
+    expected = [name for name in INDICATORS if name in EXPECTED or name in series.targets]
     absent = np.transpose(
         [np.isnan(meets[name][:, 0, 0]) if name in meets else np.ones_like(fresh) for name in expected]
     )
-    text = "judged without {}, so the class may be worse"
     notes = join_notes(
-        np.array([[text.format(", ".join(expected[row])) if row.any() else ""] for row in absent], object),
+        naming(absent, expected, "judged without {}, so the class may be worse"),
         _coverage(origin, days),
         note(day_period(days) == "step", f"for the whole {origin.group.step} step"),
     )

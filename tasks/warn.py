@@ -11,12 +11,13 @@ from wq_models.days import RECENT, Days, Floats, newest
 from wq_models.grading import graded_stations
 from wq_models.ledger import Key, Ledger, best_source
 from wq_models.results import State
-from wqcast.tasks.calls import Call, class_rows, day_period, risk_rows
+from wq_models.standards import INDICATORS
+from wqcast.tasks.calls import Call, class_rows, day_period, join_notes, naming, risk_rows
 from wqcast.tasks.forecast import Forecast
 from wqcast.tasks.foresee import YES, class_call, limit_calls, read_forecast
 from wqcast.tasks.origin import Origin
 from wqcast.tasks.publish.rows import finding_rows, joined, trial_rows
-from wqcast.tasks.series import listing
+from wqcast.tasks.series import STALE, listing
 from wqcast.tasks.settings.limits import group_limits
 from wqcast.tasks.train import FALLBACK
 
@@ -64,7 +65,7 @@ def warn(origin: Origin, forecast: Forecast, results: list[ClassifierResult]) ->
         calls[Grade()] = [graded]
     answers = [(result.model, answer) for result in results for answer in result.answers]
     for model, answer in answers:
-        calls[answer.question].append(_classifier_call(days, model, answer))
+        calls[answer.question].append(_classifier_call(origin, days, model, answer))
 
     ledger, verified = _verify(origin, days, calls)
     calls = {question: _prefer(days, own, verified[question]) for question, own in calls.items()}
@@ -77,7 +78,7 @@ def warn(origin: Origin, forecast: Forecast, results: list[ClassifierResult]) ->
     scored = [(question, origin.kind, scores) for question, scores in verified.items()]
     scored += [(answer.question, "validation", answer.scores) for _, answer in answers]
     states = {LEDGER: ledger.to_state(str(origin.history.grid)), MEMORY: _memory(origin, list(calls), answers)}
-    problems = [failure for result in results for failure in result.failures]
+    problems = [result.failure for result in results if result.failure]
     return Warnings(rows, {"warnings": _metric_rows(days, scored)}, states, problems, _unmatched(origin))
 
 
@@ -87,7 +88,7 @@ def unknown_risks(origin: Origin) -> pd.DataFrame:
     return risk_rows(origin, days, {each: limit_calls(origin, days, each, None) for each in group_limits(origin.group)})
 
 
-def _classifier_call(days: Days, model: str, answer: Answer) -> Call:
+def _classifier_call(origin: Origin, days: Days, model: str, answer: Answer) -> Call:
     shape, numbers = (len(days.kinds), 1), np.array([days.next])
     probabilities, notes = np.full(shape + answer.probabilities.shape[1:], np.nan), np.full(shape, "", object)
     probabilities[answer.stations, 0], notes[answer.stations, 0] = answer.probabilities, answer.notes
@@ -95,6 +96,9 @@ def _classifier_call(days: Days, model: str, answer: Answer) -> Call:
     if isinstance(answer.question, Exceedance):
         broken = shown & (answer.question.outcomes(days, numbers) == 1)
         probabilities[broken], notes[broken] = 1, "already broken"
+    else:
+        stale = (origin.series.status == STALE) & np.isin(origin.series.targets, INDICATORS)
+        notes = join_notes(notes, naming(stale, origin.series.targets, "rests on stale readings of {}"))
     return Call(model, day_period(days), numbers * days.length, days.length, probabilities, shown, notes, YES)
 
 

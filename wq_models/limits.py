@@ -20,7 +20,7 @@ COLD = 12.0  # °C, at or below which GB 18918 allows more ammonia
 TOLERANCE = 1e-6  # relative; readings are held in single precision
 
 
-def breaks(low: ArrayLike, high: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> NDArray[np.bool_]:
+def breaks(low: Floats, high: Floats, lower: Floats, upper: Floats) -> NDArray[np.bool_]:
     """Whether `low` is under the lower bound or `high` over the upper one. A value on a bound complies."""
     under = np.less(low, (lower - TOLERANCE * np.abs(lower)).astype(np.float32))
     return under | np.greater(high, (upper + TOLERANCE * np.abs(upper)).astype(np.float32))

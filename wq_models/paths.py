@@ -110,8 +110,8 @@ class Paths:
         """The steps' "min" or "max": each draw lies as far from its means as one of the station's recent days did."""
         if statistic == "mean":
             return draws
-        apart = self.days.steps(self.target, self.days.last(HABIT), statistic) - self._usual
-        apart = np.where(np.isnan(apart), _mean(apart, (0, 2)), apart).astype(np.float32)[-len(draws) :]
+        seen = self.days.steps(self.target, self.days.last(HABIT), statistic) - self._usual
+        apart = np.where(np.isnan(seen), _mean(seen, (0, 2)), seen).astype(np.float32)[-len(draws) :]
         return draws + apart[..., np.arange(DRAWS) % HABIT] if apart.any() else draws
 
     def daily_mean(self, draws: Floats, day: int) -> Floats:

@@ -24,7 +24,7 @@ LAKES = {"tp": (0.01, 0.025, 0.05, 0.1, 0.2), "tn": (0.2, 0.5, 1, 1.5, 2)}
 # Total nitrogen has a limit in lakes, but does not count towards the class.
 INDICATORS = ("ph", *SURFACE)
 # GB 18918-2002: a grade's daily means, then its ammonia in cold water.
-EFFLUENT = {
+EFFLUENT: dict[str, tuple[dict[str, float], float]] = {
     "1a": ({"cod": 50, "bod5": 10, "ss": 10, "tn": 15, "nh3n": 5, "tp": 0.5}, 8),
     "1b": ({"cod": 60, "bod5": 20, "ss": 20, "tn": 20, "nh3n": 8, "tp": 1}, 15),
     "2": ({"cod": 100, "bod5": 30, "ss": 30, "nh3n": 25, "tp": 3}, 30),

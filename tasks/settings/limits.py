@@ -85,9 +85,9 @@ class LimitEntry(Table):
         assert self.parameter is not None
         lower, upper = -inf if self.lower is None else self.lower, inf if self.upper is None else self.upper
         replaced = next((r for r in PRESET_RULES if (r.name, r.parameter) == (self.name, self.parameter)), None)
-        usual = usual_statistic(self.parameter) if self.upper is None else "mean"
-        if self.lower is not None and self.upper is not None and usual_statistic(self.parameter) == "min":
-            usual = "extremes"
+        usual = usual_statistic(self.parameter)
+        if usual == "min" and self.upper is not None:
+            usual = "mean" if self.lower is None else "extremes"
         statistic = self.statistic or (replaced.statistic if replaced else usual)
         span = f"<= {upper:g}" if lower == -inf else f">= {lower:g}" if upper == inf else f"{lower:g} to {upper:g}"
         return Rule(f"{statistic.replace('_', ' ')} {span}", self.parameter, statistic, lower, upper)
@@ -95,7 +95,7 @@ class LimitEntry(Table):
 
 def _within_group(entry: LimitEntry, info: ValidationInfo) -> LimitEntry:
     """`info.data` holds the keys of the group that were read before its limits."""
-    targets, stations = info.data.get("targets"), info.data.get("stations")
+    targets, stations = info.data.get("targets"), info.data.get("stations", [])
     if targets and entry.parameter is not None and entry.parameter not in targets:
         raise ValueError(
             f"{entry.parameter!r} is not forecast, so it can have no limit; "

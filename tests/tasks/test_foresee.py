@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtr
-from staging import ZONE, forecast_of, origin_of, wandering, warned
 
+from support.origins import ZONE, forecast_of, origin_of, wandering, warned
 from wq_models.checks import SUSPECT
 from wqcast.tasks.publish.schemas import CLASS_COLUMNS
 from wqcast.tasks.warn import unknown_risks, warn
@@ -125,3 +125,12 @@ def test_a_limit_on_a_station_without_readings_is_pointed_out():
     warnings = warned(origin_of({"do": np.ones(60)}, limits=[OXYGEN[0] | {"stations": ["Weir"]}]))
     assert warnings.notices == ["limits name stations that have no readings in this group: Weir."]
     assert warnings.rows["risks"].empty
+
+
+def test_a_class_says_when_one_of_its_indicators_is_stale():
+    readings = {"do": np.full(300, 8.0), "tp": np.append(np.full(240, 0.5), np.full(60, np.nan))}
+    rows = (
+        warned(origin_of(readings, targets=["do", "tp"], models=["svm"])).rows["classes"].groupby("model").note.first()
+    )
+    assert "tp, so the class may be worse" in rows["ensemble"]
+    assert rows["svm"].endswith("rests on stale readings of tp")

@@ -4,8 +4,8 @@ import sys
 
 import pandas as pd
 import pytest
-from staging import forecast_of, origin_of, settings_of, wandering, warned
 
+from support.origins import forecast_of, origin_of, settings_of, wandering, warned
 from wq_models.classifiers.job import SEARCHES
 from wq_models.forecasters.registry import CLASSIFIERS
 from wqcast.tasks.ingest import ingest_source

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from scipy.special import ndtri
-from staging import wandering
 
+from support.origins import wandering
 from wq_models.history import LEVELS
 from wq_models.paths import PRIOR_HOURS, PRIOR_SHARE, dependence, quantile_weights
 

@@ -40,6 +40,10 @@ class ClassifierResult:
     answers: list[Answer] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
+    @property
+    def failure(self) -> str:
+        return " ".join(self.failures)
+
 
 @dataclass(frozen=True)
 class ClassifierJob:

@@ -14,6 +14,7 @@ from wq_models.classifiers.questions import Examples
 from wq_models.days import Floats
 from wq_models.results import Finding
 from wq_models.search import Candidate, Integer, Log, Real, Space
+from wq_models.standards import CLASSES
 
 MIN_ROWS, MIN_RARE = 30, 3  # rows to fit on, and how many must lie outside the commonest class
 SEARCHED = 0.8  # of the rows; the rest tests what the search chose
@@ -114,15 +115,14 @@ class ProjectedKernel(Machine):
     """PCA, then a one-against-one RBF SVM, judged by its accuracy on five folds in time order."""
 
     population, generations = 8, 6
-    FOLDS, SEARCH_ROWS, ABSENT = 5, 900, -4.0
+    FOLDS, SEARCH_ROWS, ABSENT = 5, 1200, -4.0
 
     def plain(self) -> Candidate:
         return {"components": len(self.names), "C": 1.0, "gamma": 1.0, "emphasis": 1.0}
 
     def space(self) -> Space:
-        return {"components": Integer(2, len(self.names)), "C": Log(0.3, 30), "gamma": Log(0.1, 10)} | {
-            "emphasis": Log(1, 30)
-        }
+        components = Integer(2, len(self.names))
+        return {"components": components, "C": Log(0.3, 100), "gamma": Log(0.1, 10), "emphasis": Log(1, 100)}
 
     def trials(self, examples: Examples) -> list[tuple[Examples, Examples]]:
         examples = examples[np.linspace(0, len(examples) - 1, min(len(examples), self.SEARCH_ROWS)).astype(np.int64)]
@@ -142,7 +142,7 @@ class ProjectedKernel(Machine):
         with np.errstate(invalid="ignore"):  # no variance at all, where every input is constant
             pca = PCA(min(self.settings["components"], *known.shape), svd_solver="covariance_eigh").fit(known)
         size = np.sqrt(pca.explained_variance_.sum()) or 1
-        return pca, *((each - pca.mean_) @ pca.components_.T / size for each in (known, new))  # type: ignore[return-value]
+        return pca, pca.transform(known) / size, pca.transform(new) / size
 
     def margins(self, train: Examples, inputs: Floats) -> Floats:
         """A class's margin is the one against its strongest rival."""
@@ -151,7 +151,7 @@ class ProjectedKernel(Machine):
         duels = svm.fit(known, train.answers).decision_function(new)
         # scikit-learn's sign favours the first class of a pair, except when there is only one pair.
         duels = -duels[:, None] if duels.ndim == 1 else duels
-        margins = np.full((len(inputs), 6), self.ABSENT)
+        margins = np.full((len(inputs), len(CLASSES)), self.ABSENT)
         margins[:, svm.classes_] = np.inf
         for (first, second), duel in zip(combinations(svm.classes_, 2), duels.T, strict=True):
             margins[:, first] = np.minimum(margins[:, first], duel)

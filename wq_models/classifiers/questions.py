@@ -11,22 +11,32 @@ from wq_models.gaps import filled_windows
 from wq_models.grading import FLOOR, measured_classes
 from wq_models.gridding import Integers
 from wq_models.limits import Limit, breaks, is_cold
-from wq_models.standards import CLASSES, FAMILIES, INDICATORS, class_bounds, classify
+from wq_models.standards import CLASSES, FAMILIES, INDICATORS, beyond, class_bounds, classify
 from wq_models.windows import Anchors, with_wind_vectors
 
 NINE = ("water_temp", "ph", "do", "conductivity", "turbidity", "codmn", "nh3n", "tp", "tn")
 MAX_DAYS = 1500  # looked back on for examples
+MAX_CELLS = 8_000_000  # steps in all the examples' windows, which bounds the memory on a fine grid
 WEEK = 7
 
 
-def _window(days: Days, anchors: Anchors, values: Floats, known: Integers, count: int) -> tuple[Floats, Floats]:
+def _window(
+    days: Days, anchors: Anchors, values: Floats, known: NDArray[np.int32], count: int
+) -> tuple[Floats, Floats]:
     """(step, anchor, day) over the `count` times 24 hours before each origin, from what was known at it.
 
     The first array is filled. The second holds only the readings, unless a day has none.
     """
-    arrays = (np.ascontiguousarray(each) for each in (values[:, None], known[:, None], *vars(anchors).values()))
-    found = filled_windows(*arrays, count * days.length, days.history.max_gap)
-    filled, seen = (each.reshape(len(anchors), count, days.length).transpose(2, 0, 1) for each in found)
+    filled, seen = filled_windows(
+        np.ascontiguousarray(values[:, None], np.float32),
+        np.ascontiguousarray(known[:, None]),
+        np.ascontiguousarray(anchors.stations),
+        np.ascontiguousarray(anchors.origins),
+        count * days.length,
+        days.history.max_gap,
+    )
+    shape = (len(anchors), count, days.length)
+    filled, seen = filled.reshape(shape).transpose(2, 0, 1), seen.reshape(shape).transpose(2, 0, 1)
     return filled, np.where(seen | ~seen.any(axis=0), filled, np.nan)
 
 
@@ -88,9 +98,7 @@ class Exceedance:
         skewed = history.parameters[history.names.index(limit.parameter)].skewed
 
         def excess(low: Floats, high: Floats) -> Floats:
-            parts = (lower, low, high, upper)
-            if skewed:
-                parts = tuple(np.arcsinh(part / FLOOR) for part in parts)  # type: ignore[assignment]
+            parts = [np.arcsinh(part / FLOOR) if skewed else part for part in (lower, low, high, upper)]
             return np.maximum(parts[0] - parts[1], parts[2] - parts[3])
 
         daily, latest = excess(low, high), excess(lows[-1], highs[-1])[:, -1]
@@ -105,15 +113,13 @@ class Exceedance:
 
 def _position(indicator: str, values: Floats, lakes: NDArray[np.bool_]) -> Floats:
     """The class as a continuous number: class I runs from 0 to 1, and worse than V from 5 to 6."""
-    found = []
-    for lake in (False, True):
-        lower, upper = class_bounds(indicator, np.array(lake))
-        if indicator == "ph":
-            return np.where(np.isnan(values), np.nan, 5.5 * breaks(values, values, lower[0], upper[0]))
-        if indicator == "do":
-            return np.interp(-values, [-10, *-lower, 0], np.arange(7))
-        found.append(np.interp(values, [0, *upper, 2 * upper[-1]], np.arange(7)))
-    return np.where(lakes, found[1], found[0])
+    if indicator == "ph":
+        return np.where(np.isnan(values), np.nan, 5.5 * beyond(indicator, values, lakes[None])[-1])
+    lower, upper = class_bounds(indicator, np.array([False, True]))
+    if indicator == "do":
+        return np.interp(-values, [-10, *-lower[:, 0], 0], np.arange(7))
+    river, lake = (np.interp(values, [0, *edges, 2 * edges[-1]], np.arange(7)) for edges in upper.T)
+    return np.where(lakes, lake, river)
 
 
 @dataclass(frozen=True)
@@ -187,6 +193,7 @@ class Examples:
         question, numbers = question.timeless(days), days.last(min(MAX_DAYS, days.history.length // days.length + 1))
         outcomes = question.outcomes(days, numbers)
         day, stations = np.nonzero(np.isfinite(outcomes.T))
+        rows = min(rows, MAX_CELLS // (RECENT * days.length))
         chosen = np.sort(np.random.default_rng(seed).permutation(len(day))[:rows])
         day, stations = day[chosen], stations[chosen]
         found = cls.at(question, days, stations, numbers[day], outcomes[stations, day].astype(np.int64))

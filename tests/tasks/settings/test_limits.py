@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from staging import origin_of, settings_of
 
+from support.origins import origin_of, settings_of
 from wq_models.days import Days
 from wqcast.tasks.errors import UserError
 from wqcast.tasks.settings.limits import group_limits

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from staging import origin_of, wandering, warned
 
+from support.origins import origin_of, wandering, warned
 from wq_models.forecasters.registry import CLASSIFIERS
 from wqcast.tasks.publish.schemas import CLASS_COLUMNS
 

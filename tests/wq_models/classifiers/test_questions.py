@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from staging import origin_of, wandering
 
+from support.origins import origin_of, wandering
 from wq_models.classifiers.questions import Examples, Exceedance, Grade
 from wq_models.days import Days
 from wqcast.tasks.settings.limits import group_limits
