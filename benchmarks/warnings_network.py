@@ -1,0 +1,49 @@
+"""Backfill 400 real stations, then score the next-day warnings and time them beside the other stages.
+
+python benchmarks/warnings_network.py FOLDER [--stations 400] [--models pooled-mlp,ga-svm,qpso-svm]
+"""
+
+import argparse
+import json
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+from classifiers_data import network
+from warnings_skill import report
+
+SETTINGS = """timezone = "Asia/Shanghai"
+sources = [{ name = "readings", path = "readings.csv" }]
+
+[groups.rivers]
+targets = ["ph", "do", "nh3n", "tp"]
+step = "4h"
+horizon = "3d"
+limits = [{ preset = "gb3838-iii" }]
+
+[stations]
+"""
+ORIGINS = ["--from", "2021-06-02", "--to", "2021-08-25", "--every", "6d", "--retrain-every", "24d"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--stations", type=int, default=400)
+    parser.add_argument("--models", default="pooled-mlp,ga-svm,qpso-svm")
+    arguments = parser.parse_args()
+    folder, (readings, lakes) = arguments.folder, network()
+    folder.mkdir(parents=True)
+    readings = readings[readings.station.isin(readings.station.unique()[: arguments.stations])]
+    readings.drop(columns="published_class").to_csv(folder / "readings.csv", index=False)
+    kinds = "".join(f'"{name}" = {{ kind = "lake" }}\n' for name in lakes)
+    (folder / "wqcast.toml").write_text(SETTINGS + kinds, "utf-8")
+    subprocess.run(["wqcast", "backfill", folder, *ORIGINS, "--models", arguments.models], check=True)
+    report([folder])
+    run = pd.read_parquet(folder / "output" / "runs").iloc[-1]
+    stages = json.loads(run.stage_seconds)
+    print("Seconds per origin:", {name: round(s / int(run.origins), 3) for name, s in stages.items()})
+
+
+if __name__ == "__main__":
+    main()
