@@ -10,6 +10,7 @@ from wqcast.flows.steps import isolated, merged, step
 from wqcast.flows.workers import Workers, workers
 from wqcast.tasks.backfill import Plan, Request, check_backfill, nothing_covered
 from wqcast.tasks.lineage import lineage_lock
+from wqcast.tasks.repair import repairing
 from wqcast.tasks.runs import Run
 
 
@@ -34,7 +35,7 @@ def backfill(
         for plan in plans:
             with isolated(run, plan.name), waiting_for(lineage_lock(project, plan.identity)):
                 _replay(run, pool, plan)
-                stage(run, "verify", plan.name, plan.review)
+                stage(run, "verify", plan.name, partial(repairing, project, run, plan.review))
         if not any(plan.covered() for plan in plans):
             raise nothing_covered(run, start, end)
     return run

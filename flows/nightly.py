@@ -10,6 +10,7 @@ from wqcast.flows.workers import Workers, workers
 from wqcast.tasks.decompose import decompose
 from wqcast.tasks.inputs import run_moment
 from wqcast.tasks.live import Night, check_nightly, nothing_published
+from wqcast.tasks.repair import repairing
 from wqcast.tasks.runs import Run
 
 
@@ -34,4 +35,4 @@ def _group(run: Run, pool: Workers, night: Night, name: str) -> None:
         results = train_and_forecast(run, pool, night.origin)
         components = stage(run, "decompose", name, lambda: decompose(night.origin, results.states))
         stage(run, "publish", name, lambda: night.publish(results, components))
-    stage(run, "verify", name, night.review)
+    stage(run, "verify", name, lambda: repairing(night.origin.project, run, night.review))
