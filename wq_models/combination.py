@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wq_models.history import LEVELS
+from wq_models.history import LEVELS, MEDIAN
 from wq_models.metrics import pinball
 from wq_models.windows import Floats
 
 SHRINK = 3.0  # how many independent forecasts the prior is worth, per unit of relative loss
 ROUNDS = 40
+OUTLIER = 2.5  # widths of the 90% band
 
 
 def blend(members: Floats, weights: NDArray[np.float64]) -> Floats:
@@ -16,6 +17,26 @@ def blend(members: Floats, weights: NDArray[np.float64]) -> Floats:
     present = np.isfinite(members[..., :1, :1]) * weights[:, None, None, None].astype(np.float32)
     with np.errstate(invalid="ignore"):
         return (np.nan_to_num(members) * present).sum(axis=0) / present.sum(axis=0)
+
+
+def without_outliers(members: Floats, weights: NDArray[np.float64]) -> Floats:
+    """NaN where a member's median lies far outside the others' bands: a fresh break, which no record shows yet."""
+    if len(members) < 3:
+        return members
+    medians, widths = members[..., MEDIAN].mean(axis=2), (members[..., -1] - members[..., 0]).mean(axis=2)
+    shares = np.isfinite(medians) * weights[:, None]
+
+    def middle(values: Floats) -> Floats:
+        order = np.argsort(values, axis=0)
+        below = np.take_along_axis(shares, order, axis=0).cumsum(axis=0)
+        return np.take_along_axis(values, order, axis=0)[
+            (below >= below[-1] / 2).argmax(axis=0), np.arange(len(below.T))
+        ]
+
+    centre = middle(medians)
+    allowed = OUTLIER * (middle(widths) + 0.05 * np.abs(centre))
+    wild = (np.abs(medians - centre) > allowed) | (widths > 4 * allowed)
+    return np.where(wild[..., None, None], np.float32("nan"), members)
 
 
 def member_weights(

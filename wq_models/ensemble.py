@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wq_models.calibration import stretch, stretch_factors
-from wq_models.combination import blend, member_weights
+from wq_models.combination import blend, member_weights, without_outliers
 from wq_models.forecasters.registry import FORECASTERS
 from wq_models.history import LEVELS, History
 from wq_models.record import Record
-from wq_models.windows import Anchors, Floats
+from wq_models.windows import Anchors, Floats, error_scales
 
 MEMORY = 40  # horizons over which a verified forecast loses most of its say
 
@@ -27,15 +26,6 @@ class Combined:
     anchors: Anchors
     past: Floats
     truth: Floats
-
-
-def error_scales(labels: Floats, leads: int) -> NDArray[np.float64]:
-    """Per station, how far its readings usually move within the horizon, so that every station counts alike."""
-    recent = labels[:, -2000:]
-    changes = np.concatenate([np.abs(recent[:, lag:] - recent[:, :-lag]) for lag in (1, leads)], axis=1)
-    size = np.nansum(np.abs(recent), axis=1) / np.maximum(1, np.isfinite(recent).sum(axis=1))
-    known = np.isfinite(changes).sum(axis=1)
-    return np.where(known, np.nansum(changes, axis=1) / np.maximum(1, known), size) + 1e-3 * size + 1e-9
 
 
 def combine(history: History, target: str, members: dict[str, Floats], record: Record) -> Combined:
@@ -58,4 +48,10 @@ def combine(history: History, target: str, members: dict[str, Floats], record: R
     blended = blend(past, weights)
     factors = stretch_factors(blended, truth, trust, evidence)
     shares = dict(zip(members, weights.tolist(), strict=True))
-    return Combined(stretch(blend(forecasts, weights), factors), shares, anchors, stretch(blended, factors), truth)
+    return Combined(
+        stretch(blend(without_outliers(forecasts, weights), weights), factors),
+        shares,
+        anchors,
+        stretch(blended, factors),
+        truth,
+    )

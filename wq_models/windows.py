@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wq_models.gaps import filled_windows
 from wq_models.history import History
 from wq_models.parameters import Parameter
+from wq_models.timegrid import DAY
 
 Floats = NDArray[np.float32]
 MIN_READINGS = 12  # a series with fewer is left to the baselines
@@ -100,9 +101,19 @@ def channels(history: History, names: list[str]) -> History:
 
 
 def context_length(history: History) -> int:
-    """Steps that a window looks back: whole cycles, and at least 128 steps."""
+    """Steps that a window looks back, in whole cycles: weeks on a sub-daily grid, years on a coarse one."""
     season = history.grid.season
-    return season * max(3, math.ceil(128 / season), min(14, 360 // season))
+    wanted = 256 if history.grid.step.seconds <= DAY else 128
+    return season * max(3, math.ceil(wanted / season), min(14, 480 // season))
+
+
+def error_scales(labels: Floats, leads: int) -> NDArray[np.float64]:
+    """Per station, how far its readings usually move within the horizon, so that every station counts alike."""
+    recent = labels[:, -2000:]
+    changes = np.concatenate([np.abs(recent[:, lag:] - recent[:, :-lag]) for lag in (1, leads)], axis=1)
+    size = np.nansum(np.abs(recent), axis=1) / np.maximum(1, np.isfinite(recent).sum(axis=1))
+    known = np.isfinite(changes).sum(axis=1)
+    return np.where(known, np.nansum(changes, axis=1) / np.maximum(1, known), size) + 1e-3 * size + 1e-9
 
 
 @dataclass(frozen=True)
@@ -137,14 +148,14 @@ class Windows:
         weights = (seen + np.float32(1e-3)) * np.exp(np.linspace(-2, 0, length, dtype=np.float32))
         weights /= weights.sum(axis=2, keepdims=True)
         size = np.einsum("wcs,wcs->wc", np.abs(series), weights)
-        pivot = np.maximum(0.5 * size, np.float32(1e-6))
+        pivot = np.maximum(size, np.float32(1e-6))
         series[:, skewed] = np.arcsinh(series[:, skewed] / pivot[:, skewed, None])
         centre = series[..., -1].copy()
         series -= centre[..., None]
         mean = np.einsum("wcs,wcs->wc", series, weights)
         spread = np.einsum("wcs,wcs->wc", np.abs(series - mean[..., None]), weights)
         # A flat window still needs a scale.
-        spread += np.where(skewed, np.float32(0.02), 0.002 * size + np.float32(1e-6))
+        spread += np.where(skewed, np.float32(0.015), 0.002 * size + np.float32(1e-6))
         series /= spread[..., None]
         return cls(anchors, series, seen, skewed, pivot, centre, spread, last)
 
@@ -154,6 +165,13 @@ class Windows:
             values = np.arcsinh(values / self.pivot[:, channel, None])
         return (values - self.centre[:, channel, None]) / self.spread[:, channel, None]
 
+    def stakes(self, scales: NDArray[np.float64], channel: int = 0) -> Floats:
+        """(window, 1): what an error of one on each window's scale costs, against its station's `error_scales`."""
+        unit = self.spread[:, channel]
+        if self.skewed[channel]:
+            unit = unit * np.hypot(self.pivot[:, channel], np.nan_to_num(self.last[:, channel]))
+        return (unit / scales[self.anchors.stations]).clip(0.1, 5).astype(np.float32)[:, None]
+
     def restore(self, quantiles: Floats, channel: int = 0) -> Floats:
         """(window, lead, quantile) forecasts back in their unit; NaN where the window held no reading."""
         pivot, centre, spread, last = (
@@ -161,7 +179,10 @@ class Windows:
         )
         values = quantiles * spread + centre
         if self.skewed[channel]:
-            values = np.sinh(values.clip(-20, 20)) * pivot
+            # Past the window's own peak the scale goes on linearly, or a small excess would be multiplied.
+            peak = self.series[:, channel].max(axis=1)[:, None, None] * spread + centre
+            within = np.clip(values, -20, peak + 0.5)
+            values = (np.sinh(within) + (values - within).clip(0) * np.cosh(within)) * pivot
         return np.where(np.isnan(last), np.float32("nan"), values)
 
 

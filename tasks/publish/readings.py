@@ -1,5 +1,7 @@
 """The `readings` table: every step's value with its flag, a file per group and month."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -50,8 +52,12 @@ def publish_readings(project: Project, group: str, timeline: Timeline, moment: p
     months, margin = Grid(Duration(1, "mo"), grid.offset), timeline.group.gap_steps + 1
     occupied = timeline.occupied()
     occupied = occupied[occupied < origin]
+    # A month without a reading is published too, where interpolation fills it.
+    bridged = (
+        [np.arange(a + 1, b) for a, b in pairwise(occupied) if 1 < b - a <= margin] if grid.step.unit == "mo" else []
+    )
     names = set()
-    for month in np.unique(months.index(grid.start(occupied))):
+    for month in np.unique(months.index(grid.start(np.concatenate([occupied, *bridged])))):
         first, last = (grid.index(months.start([month, month + 1]) - 1) + 1).clip(occupied[0], origin).tolist()
         around = first - margin, min(last + margin, origin)
         name = f"{group}.{np.datetime64(int(month), 'M')}.parquet"

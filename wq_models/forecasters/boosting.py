@@ -47,22 +47,24 @@ class Boosting(Forecaster):
         anchors = Anchors.labelled(labels, self.brief.leads)
         if len(anchors) < MIN_WINDOWS:
             raise TooShort
+        self.state.notes["windows"] = len(anchors)
         tabular.choose_inputs(history, targets, self.state)
-        wanted = max(3000, round(ROWS * self.brief.effort)) // len(targets)
+        inputs = tabular.pooled_inputs(history, self.state)
+        taught = tabular.taught_channels(inputs, len(targets), self.state)
+        wanted = max(3000, round(ROWS * self.brief.effort)) // len(taught)
         chosen = anchors.sample(wanted // LEADS, np.random.default_rng(seed))
-        inputs, taught = tabular.pooled_inputs(history, self.state), list(range(len(targets)))
         per_window = min(8, wanted // len(chosen))
         table = tabular.training_table(inputs, chosen, taught, self.brief.leads, per_window, self.state, seed)
         rows, guess = _rows(table.features)
         known = np.isfinite(table.labels.ravel())
         rows, error = rows[known], (table.labels.ravel() - guess)[known]
-        origins = table.origins.repeat(table.labels.shape[1])[known]
+        origins, stakes = (part.repeat(table.labels.shape[1])[known] for part in (table.origins, table.stakes))
         # Whole blocks of time are held out, because neighbouring windows share their labels.
         held = origins // max(2, min(4 * self.brief.leads, np.ptp(origins) // 10)) % 5 == 2
         if not 0 < held.mean() < 1:
             raise TooShort
         settings = SETTINGS | {"seed": seed % 2**31, "min_data_in_leaf": max(20, len(rows) // 400)}
-        data = lightgbm.Dataset(rows, error, params=settings, free_raw_data=False).construct()
+        data = lightgbm.Dataset(rows, error, weight=stakes, params=settings, free_raw_data=False).construct()
 
         def grow(name: str, aim: Floats, objective: dict[str, object], rounds: int) -> NDArray[np.float64]:
             taught, checked = (

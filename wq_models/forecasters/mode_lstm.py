@@ -68,7 +68,7 @@ class EmdLstm(SequenceForecaster):
         return np.concatenate([modes, remainder, series[:, 1:, -steps:]], axis=1)
 
     def body(self, settings: Settings, steps: int, features: int, outputs: int) -> nn.Module:
-        return ModeLstms(self.state.notes["settings"]["modes"] + 1, features, outputs, settings["units"])
+        return ModeLstms(settings["modes"] + 1, features, outputs, settings["units"])
 
 
 class EemdLstm(EmdLstm):

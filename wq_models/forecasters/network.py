@@ -88,6 +88,7 @@ class NetworkForecaster(Forecaster):
         notes["settings"] = notes.get("settings", {}) | self.DEFAULTS | best
         notes["shapes"] = [list(part.shape[1:]) for part in trainer.examples.inputs]
         notes["passes"] = trainer.best_step * trainer.batch / notes["windows"]
+        notes["rows_per_window"] = max(1, round(len(trainer.examples) / min(notes["windows"], self._pool())))
         self.finish(trainer.best, trainer.examples)
         self._save(trainer.best)
         return self._trials
@@ -107,7 +108,7 @@ class NetworkForecaster(Forecaster):
         seed, device = self.seed(history), pick_device(self.brief.device)
         rng = np.random.default_rng(seed)
         parts = [
-            (self.inputs(past), training.sample(max(500, round(self.POOL * self.brief.effort)), rng)),
+            (self.inputs(past), training.sample(self._pool(), rng)),
             (self.inputs(history), validation.sample(max(200, round(800 * self.brief.effort)), rng)),
         ]
 
@@ -116,7 +117,7 @@ class NetworkForecaster(Forecaster):
             return [self.sample(*part, dict(zip(self.SHAPES_INPUTS, shaping, strict=True))) for part in parts]
 
         def begin(candidate: Settings) -> Trainer:
-            settings = self.DEFAULTS | candidate
+            settings = self.state.notes.get("settings", {}) | self.DEFAULTS | candidate
             taught, held = samples(*(settings[name] for name in self.SHAPES_INPUTS))
             torch.manual_seed(seed)
             network = self.build(settings, [list(part.shape[1:]) for part in taught.examples.inputs]).to(device)
@@ -138,7 +139,7 @@ class NetworkForecaster(Forecaster):
         rng = np.random.default_rng(seed)
         passes = min(3 * new * notes["passes"], max(2048, notes["windows"] * notes["passes"] / 2))
         steps = max(4, round(passes / settings["batch"]))
-        count = min(steps * settings["batch"], round(self.POOL * self.brief.effort / 2) + 256)
+        count = min(steps * settings["batch"] // notes["rows_per_window"], self._pool() // 2)
         recent = everything.origins >= since - self.brief.leads
         chosen = everything[recent].sample(count // 3, rng)
         chosen += everything[~recent].sample(count - len(chosen), rng)
@@ -153,6 +154,9 @@ class NetworkForecaster(Forecaster):
         arrays = self.state.arrays.items()
         network.load_state_dict({k.removeprefix(WEIGHTS): torch.tensor(v) for k, v in arrays if k.startswith(WEIGHTS)})
         return network.to(pick_device(self.brief.device))
+
+    def _pool(self) -> int:
+        return max(500, round(self.POOL * self.brief.effort))
 
     def _save(self, network: nn.Module) -> None:
         weights = {WEIGHTS + name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import dropout, silu
+from torch.nn.functional import silu
 
 from wq_models.forecasters import tabular
 from wq_models.forecasters.network import NetworkForecaster, Sample, Settings
@@ -39,7 +39,7 @@ class GuessMixer(nn.Module):
 
     def __init__(self, window: int, lead: int, guesses: int, settings: Settings) -> None:
         super().__init__()
-        copies, wide, narrow, self.dropout = (settings[name] for name in ("copies", "wide", "narrow", "dropout"))
+        copies, wide, narrow, self.noise = (settings[name] for name in ("copies", "wide", "narrow", "noise"))
         self.encoder = nn.ModuleList(
             Layers(copies, *sizes, 0.6) for sizes in itertools.pairwise((window, wide, 2 * narrow))
         )
@@ -49,7 +49,9 @@ class GuessMixer(nn.Module):
 
     def forward(self, window: Tensor, lead: Tensor, guesses: Tensor) -> Tensor:
         count, leads = lead.shape[:2]
-        hidden = dropout(silu(self.encoder[0](window)), self.dropout, self.training)
+        if self.training:
+            window = window + self.noise * (torch.rand_like(window) - 0.5) * 12**0.5
+        hidden = silu(self.encoder[0](window))
         offset, gain = self.encoder[1](hidden)[:, :, None].chunk(2, dim=3)
         hidden = silu(self.lead(lead.flatten(0, 1)).unflatten(1, (count, leads)) * (1 + gain) + offset)
         outputs = self.head(hidden.flatten(1, 2)).unflatten(1, (count, leads))
@@ -60,13 +62,15 @@ class GuessMixer(nn.Module):
 
 
 class PooledMlp(NetworkForecaster):
-    DEFAULTS: ClassVar[Settings] = {"copies": 3, "wide": 64, "narrow": 32, "dropout": 0.1, "epochs": 10, "batch": 256}
+    DEFAULTS: ClassVar[Settings] = {"copies": 3, "wide": 64, "narrow": 32, "epochs": 10, "batch": 256}
     POOL = 16_000
     EPOCH = 30_000
     LEADS = 6
 
     def choose_inputs(self, history: History) -> list[Trial]:
         tabular.choose_inputs(history, self.brief.targets, self.state)
+        # Noise on the inputs keeps a short history from being learned by heart.
+        self.state.notes["settings"] = {"noise": round(0.45 * min(1, 12_000 / self.state.notes["windows"]), 3)}
         return []
 
     def inputs(self, history: History) -> History:
@@ -77,11 +81,12 @@ class PooledMlp(NetworkForecaster):
         return GuessMixer(window, lead, guesses, settings)
 
     def sample(self, history: History, anchors: Anchors, settings: Settings) -> Sample:
-        taught = list(range(len(self.brief.targets)))
+        taught = tabular.taught_channels(history, len(self.brief.targets), self.state)
         table = tabular.training_table(
             history, anchors, taught, self.brief.leads, self.LEADS, self.state, self.seed(history)
         )
-        examples = Examples.of(list(vars(table.features).values()), table.labels, pick_device(self.brief.device))
+        inputs = list(vars(table.features).values())
+        examples = Examples.of(inputs, table.labels, pick_device(self.brief.device), table.stakes)
         return Sample(examples, examples.score)
 
     def predict(self, history: History, stations: NDArray[np.int64]) -> Floats:

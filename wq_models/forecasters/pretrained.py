@@ -15,7 +15,10 @@ from wq_models.history import LEVELS, History
 from wq_models.results import Finding
 from wq_models.windows import Anchors, Floats, with_wind_vectors
 
-CONTEXT = 1024
+# Steps of all series together that one origin may cost. Within it the context is long and covariates join.
+BUDGET = 12_000
+LONG, SHORT = 1024, 512
+BATCH = 64  # series that are forecast together, and learn from each other
 HUB_PATIENCE = 10  # seconds
 FILES = ["*.json", "*.safetensors"]
 
@@ -47,8 +50,9 @@ def _load(name: str, device: torch.device) -> Any:
         disable_progress_bar()
         pipeline = BaseChronosPipeline.from_pretrained(folder, device_map=device.type)
     except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         return (
-            f"the weights of {name} cannot be had ({str(error).strip().partition(chr(10))[0] or type(error).__name__}). "
+            f"the weights of {name} cannot be had ({cause}). "
             "Copy the model's files to a folder and name it as `pretrained` under [training], "
             "or leave chronos-2 out of the group's `models`"
         )
@@ -69,18 +73,23 @@ class Chronos(Forecaster):
         if isinstance(loaded, str):
             raise Unavailable(loaded)
         history, leads = with_wind_vectors(history), self.brief.leads
-        past = history.values[stations, :, -CONTEXT:]
         columns = [history.names.index(target) for target in self.brief.targets]
-        targets = past[:, columns]
-        inputs: list[dict[str, Any]] = [{"target": rows} for rows in targets]
-        known = [name for name in outlook_names(history) if name in history.names and name not in self.brief.targets]
-        if known:
-            ahead = outlook_ahead(history, Anchors.at_origin(history, stations), known, leads)
-            for row, given in enumerate(inputs):
-                given["past_covariates"] = {name: past[row, history.names.index(name)] for name in known}
-                given["future_covariates"] = dict(zip(known, ahead[row].T, strict=True))
+        count = len(history.stations)
+        past = history.values[stations, :, -(LONG if count * len(columns) * LONG <= 3 * BUDGET else SHORT) :]
+        targets, others = past[:, columns], [name for name in history.names if name not in self.brief.targets]
+        known = [name for name in outlook_names(history) if name in others]
+        covariates = others if count * past[0].size <= BUDGET else known
+        ahead = outlook_ahead(history, Anchors.at_origin(history, stations), known, leads)
+        inputs: list[dict[str, Any]] = [
+            {
+                "target": targets[row],
+                "past_covariates": {name: past[row, history.names.index(name)] for name in covariates},
+                "future_covariates": dict(zip(known, ahead[row].T, strict=True)),
+            }
+            for row in range(len(stations))
+        ]
         found, _ = loaded.predict_quantiles(
-            inputs, prediction_length=leads, quantile_levels=LEVELS.tolist(), batch_size=32
+            inputs, prediction_length=leads, quantile_levels=LEVELS.tolist(), batch_size=BATCH, cross_learning=True
         )
         return np.where(np.isfinite(targets).any(axis=2)[..., None, None], torch.stack(found).numpy(), np.nan)
 

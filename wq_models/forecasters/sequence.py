@@ -13,7 +13,7 @@ from wq_models.forecasters.network import NetworkForecaster, Sample, Settings
 from wq_models.forecasters.training import Examples, forecast, pick_device
 from wq_models.history import LEVELS, MEDIAN, History
 from wq_models.results import Trial
-from wq_models.windows import Anchors, Floats, Windows, context_length, input_names, squash
+from wq_models.windows import Anchors, Floats, Windows, context_length, error_scales, input_names, squash
 
 OUTPUTS = 3  # per lead: a shift of the median, and a stretch of each tail
 
@@ -39,19 +39,22 @@ class QuantileNetwork(nn.Module):
     @torch.no_grad()
     def start(self, examples: Examples) -> None:
         """Fit the linear part by ridge regression, reweighted towards the median, and the offsets to its errors."""
-        lags, labels, known = (part[:4000] for part in (examples.inputs[0], examples.labels, examples.weights))
+        lags, labels, stakes = (part[:4000] for part in (examples.inputs[0], examples.labels, examples.weights))
+        known, stakes = stakes > 0, stakes.amax(1, keepdim=True) / stakes.amax(1).mean()
         lags = torch.cat([lags, torch.ones_like(lags[:, :1])], dim=1).double()
         # Neighbouring windows share most of their labels, so a long horizon needs a firmer penalty.
         ridge = (20 + 2 * labels.shape[1]) * torch.eye(lags.shape[1], device=lags.device)
         error = labels.double()
         target = error * known
         for _ in range(3):
-            weights = 1 / (0.3 + (error.abs() * known).sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp(min=1))
+            weights = stakes / (
+                0.3 + (error.abs() * known).sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp(min=1)
+            )
             solution = torch.linalg.solve(lags.T @ (lags * weights) + ridge, lags.T @ (target * weights))
             fitted = lags @ solution
             error = (labels - fitted) * known
             target = fitted + error.clamp(-1.5, 1.5)
-        spread = torch.where(known > 0, error, torch.nan).nanquantile(error.new_tensor(LEVELS), dim=0).T
+        spread = torch.where(known, error, torch.nan).nanquantile(error.new_tensor(LEVELS), dim=0).T
         # A lead that no label reached borrows from the last one that some did.
         reached = torch.arange(len(spread), device=lags.device).where(spread.isfinite().all(1), 0).cummax(0).values
         spread = spread[reached].nan_to_num()
@@ -107,8 +110,9 @@ class SequenceForecaster(NetworkForecaster):
             ],
             axis=2,
         )
-        labels = windows.scale(anchors.ahead(history.labels(self.brief.targets[0]), self.brief.leads))
-        return windows, Examples.of([lags, sequence], labels, pick_device(self.brief.device))
+        labels, leads = history.labels(self.brief.targets[0]), self.brief.leads
+        ahead, stakes = windows.scale(anchors.ahead(labels, leads)), windows.stakes(error_scales(labels, leads))
+        return windows, Examples.of([lags, sequence], ahead, pick_device(self.brief.device), stakes)
 
     def sample(self, history: History, anchors: Anchors, settings: Settings) -> Sample:
         windows, examples = self.encode(history, anchors, settings)

@@ -19,8 +19,9 @@ from wq_models.features import (
 from wq_models.history import History
 from wq_models.neighbours import neighbour_weights, with_neighbours
 from wq_models.results import State
-from wq_models.windows import Anchors, Floats, Windows, channels, context_length, input_names, squash
+from wq_models.windows import Anchors, Floats, Windows, channels, context_length, error_scales, input_names, squash
 
+SCARCE = 16_000  # training rows
 CHUNK = 2000  # windows held in memory at once
 
 
@@ -30,9 +31,8 @@ class Table:
 
     features: Features
     labels: Floats
-    channel: NDArray[np.int64]
     origins: NDArray[np.int64]
-    spread: Floats
+    stakes: Floats
 
 
 def choose_inputs(history: History, targets: tuple[str, ...], state: State) -> None:
@@ -51,6 +51,13 @@ def choose_inputs(history: History, targets: tuple[str, ...], state: State) -> N
         state.arrays["outlook_scales"] = np.hstack([level_scales(values[:, None], (p,)) for p, values in ahead])
         state.arrays["outlook_skewed"] = np.array([parameter.skewed for parameter, _ in ahead])
     state.arrays["neighbours"], state.arrays["neighbour_weights"] = neighbour_weights(inputs, len(targets))
+
+
+def taught_channels(history: History, targets: int, state: State) -> list[int]:
+    """The targets; while their own windows are few, the stations' other parameters too, for practice."""
+    scarce = state.notes["windows"] * targets < SCARCE
+    inputs = history.parameters[: len(state.notes["inputs"])]
+    return [at for at, parameter in enumerate(inputs) if at < targets or (scarce and not parameter.weather)]
 
 
 def pooled_inputs(history: History, state: State) -> History:
@@ -107,6 +114,7 @@ def training_table(
     rng = np.random.default_rng(seed)
     per_window = min(per_window, horizon)
     labels = {channel: history.labels(history.names[channel]) for channel in taught}
+    scales = {channel: error_scales(each, horizon) for channel, each in labels.items()}
     parts = []
     for start in range(0, len(anchors), CHUNK):
         windows = Windows.cut(history, anchors[start : start + CHUNK], context_length(history))
@@ -116,8 +124,10 @@ def training_table(
             ahead = np.take_along_axis(windows.anchors.ahead(labels[channel], horizon), leads, axis=1)
             features = describe(history, windows, channel, leads, state)
             keep = np.isfinite(ahead).any(axis=1) & (windows.seen[:, channel].sum(axis=1) >= 4)
-            columns = (*vars(features).values(), windows.scale(ahead, channel), np.full(count, channel))
-            parts.append([part[keep] for part in (*columns, windows.anchors.origins, windows.spread[:, channel])])
+            columns = (*vars(features).values(), windows.scale(ahead, channel))
+            parts.append(
+                [part[keep] for part in (*columns, windows.anchors.origins, windows.stakes(scales[channel], channel))]
+            )
     window, lead, guesses, *others = (np.concatenate(part) for part in zip(*parts, strict=True))
     return Table(Features(window, lead, guesses), *others)
 

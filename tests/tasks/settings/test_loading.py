@@ -1,0 +1,41 @@
+import pytest
+
+from support.projects import write_project
+from wqcast.tasks.errors import UserError
+from wqcast.tasks.project import Project
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("horizon =", "horizn =", "groups.rivers: unknown key 'horizn' .did you mean 'horizon'"),
+        ('"persistence"', '"prophet"', "groups.rivers.models: unknown model 'prophet'"),
+        ('["do"]', '["oxygen"]', "unknown target in groups.rivers 'oxygen'"),
+        ('"4h"', '"7h"', "divide a day"),
+        ('"4h"', "4", "not a duration"),
+        ('"1d"', '"10h"', "whole number of 4h steps"),
+        ('"1d"', '"900d"', "over 1000 steps"),
+        ('"UTC"', '"Mars/Olympus"', "not a time zone"),
+        ("groups.rivers", 'groups."../x"', "group name"),
+        ("effort =", "effort", "line 7"),
+    ],
+)
+def test_a_mistake_names_its_key(tmp_path, old, new, said):
+    write_project(tmp_path)
+    settings = tmp_path / "wqcast.toml"
+    settings.write_text(settings.read_text().replace(old, new))
+    with pytest.raises(UserError, match=said):
+        Project.open(tmp_path)
+
+
+def test_settings_saved_by_notepad_load(tmp_path):
+    write_project(tmp_path)
+    settings = tmp_path / "wqcast.toml"
+    settings.write_text(settings.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert Project.open(tmp_path).settings.groups["rivers"].leads == 6
+
+
+def test_declaring_a_standard_parameter_changes_only_the_keys_given(tmp_path):
+    write_project(tmp_path, more="[parameters.nh3n]\nhigh = 20")
+    ammonia = Project.open(tmp_path).settings.glossary["nh3n"]
+    assert (ammonia.bounds("river"), ammonia.unit, ammonia.skewed) == ((0, 20), "mg/L", True)

@@ -1,0 +1,109 @@
+"""What must hold for every registered forecaster."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from support.histories import history_of, tiny_pretrained
+from wq_models.features import outlook_ahead
+from wq_models.forecasters.base import Brief
+from wq_models.forecasters.registry import FORECASTERS
+from wq_models.history import MEDIAN, Outlook
+from wq_models.member import MemberJob
+from wq_models.metrics import pinball
+from wq_models.parameters import PARAMETERS
+from wq_models.results import State
+from wq_models.windows import Anchors
+
+LEADS = 6
+# The stand-in for the pretrained weights has learned nothing, so it is left out of tests of skill.
+LEARNERS = [name for name, entry in FORECASTERS.items() if not entry.baseline and name != "chronos-2"]
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    return tiny_pretrained(tmp_path_factory.mktemp("weights"))
+
+
+def work(model, history, action="search", state=None, hindcast=None, **brief):
+    brief = Brief(model, history.names[:1], LEADS, **{"effort": 0.05} | brief)
+    result = MemberJob(brief, history, np.arange(len(history.stations)), action, state, hindcast).run()
+    assert result.failure is None
+    return result
+
+
+def hindcast(model, history, **brief):
+    """Forecasts over the last third of the history, which the model is not trained on, and the readings."""
+    origins = np.arange(2 * history.length // 3, history.length - LEADS, LEADS + 1)
+    count = len(history.stations)
+    anchors = Anchors(np.tile(np.arange(count), len(origins)), origins.repeat(count))
+    found = work(model, history, hindcast=anchors, **brief).hindcast[:, 0]
+    return found, anchors.ahead(history.labels(history.names[0]), LEADS)
+
+
+@pytest.mark.parametrize("model", FORECASTERS)
+def test_white_noise_with_gaps_gives_no_skill_over_the_median(model, weights):
+    rng = np.random.default_rng(0)
+    noise = np.where(rng.random((2, 8, 330)) < 0.25, np.nan, rng.normal(8, 1, (2, 8, 330)))
+    quantiles, truth = hindcast(model, history_of(do=noise[0], ph=noise[1]), pretrained=weights)
+    assert np.nanmean(np.abs(truth - quantiles[..., MEDIAN])) > 0.98 * np.nanmean(np.abs(truth - 8))
+
+
+@pytest.mark.parametrize("model", LEARNERS)
+def test_a_daily_cycle_is_learned(model):
+    rng = np.random.default_rng(0)
+    history = history_of(do=8 + np.sin(np.arange(300) * np.pi / 3) + rng.normal(0, 0.2, (3, 300)))
+    losses = [pinball(*hindcast(name, history)[::-1]).mean() for name in (model, "persistence")]
+    assert losses[0] < 0.5 * losses[1]
+
+
+@pytest.mark.parametrize("model", FORECASTERS)
+def test_a_constant_series_and_an_empty_covariate_give_a_finite_forecast(model, weights):
+    history = history_of(nh3n=np.full((2, 150), 0.025), ph=np.full((2, 150), np.nan))
+    forecast = work(model, history, pretrained=weights).forecast
+    assert np.isfinite(forecast).all() and forecast[..., MEDIAN] == pytest.approx(0.025, abs=0.002)
+
+
+@pytest.mark.parametrize("model", LEARNERS)
+def test_saved_state_is_data_and_is_continued(model):
+    history = history_of(do=np.random.default_rng(0).normal(0, 0.1, (2, 200)).cumsum(axis=1) + 8)
+    first = work(model, history.cut(170))
+    state = State(json.loads(json.dumps(first.state.notes)), first.state.arrays)
+    np.testing.assert_array_equal(work(model, history.cut(170), "hold", state).forecast, first.forecast)
+    later = work(model, history, "continue", state)
+    assert not later.trials
+    assert any(not np.array_equal(array, later.state.arrays[name]) for name, array in state.arrays.items())
+
+
+@pytest.mark.parametrize("model", ["pooled-mlp", "lightgbm"])
+def test_weather_forecasts_are_used_when_there_are_some(model):
+    rng = np.random.default_rng(0)
+    weather = rng.normal(10, 3, 620)
+    history = history_of(do=8 + 0.3 * (weather[:600] - 10) + rng.normal(0, 0.1, (3, 600)))
+    issues = np.lib.stride_tricks.sliding_window_view(weather, 12)[:600:3, None].astype(np.float32)
+    outlook = Outlook(history.stations, (PARAMETERS["air_temp"],), history.first + np.arange(0, 600, 3), issues)
+    informed = replace(history, outlooks=(outlook,))
+    seen = outlook_ahead(informed, Anchors(np.array([0]), np.array([100])), ["air_temp"], LEADS)
+    np.testing.assert_allclose(seen.ravel(), weather[100:106], rtol=1e-6)
+    blind, sighted = (pinball(*hindcast(model, each, effort=0.3)[::-1]).mean() for each in (history, informed))
+    assert sighted < 0.6 * blind
+
+
+def test_the_search_can_be_judged_by_mape():
+    history = history_of(do=np.random.default_rng(0).normal(8, 0.4, (2, 200)))
+    scores = [trial.score for trial in work("awpso-lstmat", history, fitness="mape").trials]
+    assert min(scores) == pytest.approx(0.04, abs=0.015)
+
+
+def test_the_input_that_drives_the_target_is_selected_and_ranked_next_to_it():
+    rng = np.random.default_rng(0)
+    driver, noise = rng.normal(10, 2, (2, 3, 506))
+    level = 8 + 0.1 * np.stack([np.convolve(row - 10, np.ones(6), "valid") for row in driver])
+    history = history_of(
+        do=level[:, :495] + rng.normal(0, 0.05, (3, 495)), ph=noise[:, :495] / 2, air_temp=driver[:, 11:]
+    )
+    found = {(each.topic, each.name): each.value for each in work("modwt-da-lstm", history).findings}
+    assert found["feature_rank", "air_temp"] == 2 and ("selected_feature", "air_temp") in found
+    assert sum(value for (topic, _), value in found.items() if topic == "input_attention") == pytest.approx(1)
