@@ -1,11 +1,10 @@
 """The reference data that the classifier and warning benchmarks share, from WQCAST_REFERENCE_DATA."""
 
-import os
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from reference import reference
 
 from wq_models.days import Days
 from wq_models.history import History
@@ -15,11 +14,7 @@ from wqcast.tasks.times import seconds
 
 
 def data(name: str) -> Path:
-    path = Path(os.environ.get("WQCAST_REFERENCE_DATA", Path(__file__).parents[2] / "shared")) / "data" / name
-    if not path.exists():
-        print(f"Skipped: there is no {path}; set WQCAST_REFERENCE_DATA.")
-        sys.exit()
-    return path
+    return reference(f"data/{name}")
 
 
 def network() -> tuple[pd.DataFrame, list[str]]:

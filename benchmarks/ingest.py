@@ -5,15 +5,14 @@
 Times are the least processor time of three runs, all in this process.
 """
 
-import os
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
+from reference import reference
 
 from wqcast.tasks.ingest import ingest_source, load_readings
 from wqcast.tasks.ingest.read import read_file
@@ -71,8 +70,6 @@ def main(export: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    data = Path(os.environ.get("WQCAST_REFERENCE_DATA", Path(__file__).parents[2] / "shared"))
-    if not (found := data / "data" / "cnemc-400-stations.csv.gz").exists():
-        sys.exit(f"skipped: there is no {found}; set WQCAST_REFERENCE_DATA")
+    found = reference("data/cnemc-400-stations.csv.gz")
     with tempfile.TemporaryDirectory() as scratch:
         main(found, Path(scratch))

@@ -1,25 +1,24 @@
 """Time the validate stage against `pandas.read_csv`, and count what it marks on real networks."""
 
-import os
 import tempfile
 import time
 from pathlib import Path
 
 import pandas as pd
+from reference import reference
 
 from wqcast.tasks.ingest import ingest_source, load_readings
 from wqcast.tasks.project import Project
 from wqcast.tasks.settings import parse_settings
 from wqcast.tasks.validate import validate
 
-DATA = Path(os.environ.get("WQCAST_REFERENCE_DATA", Path(__file__).parents[2] / "shared")).resolve()
 FILES = [f"exam/{track}/readings.csv" for track in ("intake", "rivers", "air")] + ["data/cnemc-400-stations.csv.gz"]
 
 
 def measure(name: str, folder: Path) -> dict[str, object]:
     given = {
         "timezone": "Asia/Shanghai",
-        "sources": [{"name": "readings", "path": str(DATA / name)}],
+        "sources": [{"name": "readings", "path": str(reference(name))}],
         "groups": {"all": {"targets": ["do"], "step": "4h", "horizon": "3d"}},
     }
     project = Project(folder, parse_settings(given, name))
@@ -29,7 +28,7 @@ def measure(name: str, folder: Path) -> dict[str, object]:
     moment = readings["available_at"].max()
     validate(readings.head(), project.settings, moment)  # so that imports are not timed
     started = time.process_time()
-    pd.read_csv(DATA / name)
+    pd.read_csv(reference(name))
     read = time.process_time()
     flagged, quality = validate(readings, project.settings, moment)
     seconds = time.process_time() - read
@@ -49,8 +48,6 @@ def measure(name: str, folder: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    if not DATA.is_dir():
-        raise SystemExit(f"no reference data in {DATA}; set WQCAST_REFERENCE_DATA")
     with tempfile.TemporaryDirectory() as scratch:
         rows = {name: measure(name, Path(scratch, str(number))) for number, name in enumerate(FILES)}
     print(pd.DataFrame.from_dict(rows, orient="index").to_string())

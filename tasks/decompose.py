@@ -1,5 +1,7 @@
 """The components of each series' latest window, as the decomposing members see them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from wqcast.tasks.origin import Origin
 from wqcast.tasks.times import stamps
 
 SPAN = 96
-DEFAULTS = {"wavelet": "haar", "level": 3, "modes": 5, "alpha": 2100}
+DEFAULTS: dict[str, Any] = {"wavelet": "haar", "level": 3, "modes": 5, "alpha": 2100}
 
 
 def decompose(origin: Origin, states: dict[str, State]) -> pd.DataFrame:
@@ -20,10 +22,10 @@ def decompose(origin: Origin, states: dict[str, State]) -> pd.DataFrame:
         settings = dict(DEFAULTS)
         for model in ("modwt-da-lstm", "pso-vmd-lstm"):
             settings |= states.get(f"{model}:{target}", State()).notes.get("settings", {})
-        wavelet, level = str(settings["wavelet"]), int(str(settings["level"]))
+        wavelet, level = settings["wavelet"], settings["level"]
         rows, at = np.flatnonzero(origin.series.status[:, column] == "ok"), [history.names.index(target)]
         length, ends = SPAN + modwt_boundary(wavelet, level), np.full(len(rows), history.length)
-        values, known = (np.ascontiguousarray(array[:, at]) for array in (history.values, history.known))
+        values, known = np.ascontiguousarray(history.values[:, at]), np.ascontiguousarray(history.known[:, at])
         windows = filled_windows(values, known, rows, ends, length, history.max_gap)[0][:, 0]
         rows, windows = rows[np.isfinite(windows[:, -1])], windows[np.isfinite(windows[:, -1])]
         if not rows.size:

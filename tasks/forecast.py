@@ -82,7 +82,7 @@ def _publishable(
     present = np.stack([np.isfinite(quantiles[:, 0, 0]) for quantiles in chosen.values()])
     lone = np.array(list(chosen), object)[present.argmax(axis=0)]
     labels = np.where(present.sum(axis=0) > 1, ENSEMBLE, np.where(present.any(axis=0), lone, FALLBACK))
-    quantiles = np.where(present.any(axis=0)[:, None, None], combined.quantiles, fallback)
+    quantiles = np.where(np.any(present, axis=0)[:, None, None], combined.quantiles, fallback)
     parameter = history.parameters[history.names.index(target)]
     low, high = np.array([parameter.bounds(kind) for kind in origin.steps.kinds], np.float32).T[..., None, None]
     return replace(combined, quantiles=quantiles.clip(low, high)), labels

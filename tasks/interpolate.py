@@ -19,8 +19,17 @@ from wqcast.tasks.times import seconds
 # Models see at most this much of the past; the published `readings` have all of it.
 MAX_STEPS, MAX_CELLS = 60_000, 20_000_000
 MISSING = 9
-_EMPTY = {"value": np.nan, "low": np.nan, "high": np.nan, "count": 0, "known": 0, "shared": False, "reason": 0}
-_TYPES = (np.float32, np.float32, np.float32, np.int32, np.int32, np.bool_, np.int16)
+# What a step holds before any reading is counted in it.
+_EMPTY: dict[str, np.generic] = {
+    "value": np.float32("nan"),
+    "low": np.float32("nan"),
+    "high": np.float32("nan"),
+    "count": np.int32(0),
+    "known": np.int32(0),
+    "shared": np.False_,
+    "flag": np.int8(MISSING),
+    "reason": np.int16(0),
+}
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,9 @@ class Timeline:
                 flagged=flagged[at],
                 reason=reason[at],
             )
+        self._since = np.full(len(self.stations) + len(serving), np.iinfo(np.int64).max)
+        for target in group.targets:
+            np.minimum.at(self._since, self._columns[target].row, self._columns[target].step)
         self._outlooks = grid_outlooks(outlooks, settings, sources, self.stations, self.grid, group.leads)
 
     def origin(self, moment: pd.Timestamp) -> int:
@@ -143,13 +155,13 @@ class Timeline:
         return replace(steps, history=replace(steps.history, outlooks=outlooks))
 
     def between(self, first: int, last: int, moment: pd.Timestamp, names: list[str] | None = None) -> Steps:
-        """Every station over steps `[first, last)`, as known at `moment`. For publishing, never for models."""
+        """Steps `[first, last)` as known at `moment`, at every station open by then. For publishing, not for models."""
         columns = {
             name: self._usable(column, first, last, moment)
             for name, column in self._columns.items()
             if names is None or name in names
         }
-        return self._grid(columns, np.arange(len(self.stations)), first, last, moment)
+        return self._grid(columns, np.flatnonzero(self._since[: len(self.stations)] < last), first, last, moment)
 
     def _usable(self, column: _Column, first: int, last: int, moment: pd.Timestamp) -> _Column:
         column = column.span(first, last)
@@ -158,7 +170,7 @@ class Timeline:
 
     def _grid(self, columns: dict[str, _Column], rows: Integers, first: int, last: int, moment: pd.Timestamp) -> Steps:
         shape = (len(rows), len(columns), last - first)
-        arrays = {name: np.empty(shape, kind) for name, kind in zip([*_EMPTY, "flag"], [*_TYPES, np.int8], strict=True)}
+        arrays: dict[str, NDArray] = {key: np.empty(shape, empty.dtype) for key, empty in _EMPTY.items()}
         for at, (name, column) in enumerate(columns.items()):
             cells = self._cells(column, self.settings.glossary[name].average, first, last, moment)
             for site, served in enumerate(self._served, len(self.stations)):
@@ -180,13 +192,14 @@ class Timeline:
             self.group.gap_steps,
         )
         kinds = tuple(self.settings.kind_of(station, self.group) for station in stations)
-        return Steps(history, kinds, *(arrays[key] for key in ("low", "high", "count", "flag", "reason")), self.reasons)
+        details = {key: arrays[key] for key in ("low", "high", "count", "flag", "reason")}
+        return Steps(history, kinds, reasons=self.reasons, **details)
 
     def _cells(self, column: _Column, how: str, first: int, last: int, moment: pd.Timestamp) -> dict[str, NDArray]:
         shape = (len(self.stations) + len(self._served), last - first)
         size, cell = shape[0] * shape[1], column.row * shape[1] + column.step - first
-        cells = {key: np.full(size, empty, kind) for (key, empty), kind in zip(_EMPTY.items(), _TYPES, strict=True)}
-        flag = cells["flag"] = np.full(size, MISSING, np.int8)
+        cells: dict[str, NDArray] = {key: np.full(size, empty) for key, empty in _EMPTY.items()}
+        flag = cells["flag"]
         counted = column.flag != FAIL
         flag[cell[~counted]], cells["reason"][cell[~counted]] = FAIL, column.reason[~counted]
         if column.priority.size and np.ptp(column.priority):

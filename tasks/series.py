@@ -77,10 +77,8 @@ def gaps_in_service(series: Series, settings: Settings, group: Group) -> list[st
         for s, t in np.argwhere(series.status == STALE)
     ]
     unmeasured = series.status == UNMEASURED
-    lacking = [
-        name for name, none in zip(series.targets, (~np.isfinite(series.last_value)).all(0), strict=True) if none
-    ]
-    lacking += [name for name, none in zip(series.stations, unmeasured.all(axis=1), strict=True) if none]
+    lacking = [series.targets[t] for t in np.flatnonzero(np.isnan(series.last_value).all(axis=0))]
+    lacking += [series.stations[s] for s in np.flatnonzero(unmeasured.all(axis=1))]
     lacking += silent_stations(series, settings, group)
     return [
         f"{message}: {listing(names)}."

@@ -31,7 +31,7 @@ def briefs(origin: Origin) -> list[Brief]:
     folder = origin.project.folder / training.pretrained
     pretrained = str(folder.resolve()) if folder.is_dir() else training.pretrained
     common = (origin.group.leads, training.effort, training.fitness, training.device, pretrained)
-    measured = [target for target, fresh in zip(targets, origin.series.fresh.any(axis=0), strict=True) if fresh]
+    measured = [targets[at] for at in np.flatnonzero(origin.series.fresh.any(axis=0))]
     return [
         Brief(model, served, *common)
         for model, entry in FORECASTERS.items()

@@ -134,7 +134,7 @@ def target_features(history: History, windows: Windows, channel: int, leads: NDA
 
 def outlook_names(history: History) -> list[str]:
     """The parameters that some weather forecast has been issued for by now."""
-    issued = (zip(o.parameters, np.isfinite(o.values).any(axis=(0, 2)), strict=True) for o in history.outlooks)
+    issued = (zip(o.parameters, np.any(np.isfinite(o.values), axis=(0, 2)), strict=True) for o in history.outlooks)
     return sorted({parameter.name for pairs in issued for parameter, found in pairs if found})
 
 

@@ -20,6 +20,8 @@ from wqcast.tasks.times import stamps
 def reading_rows(steps: Steps, first: int, last: int) -> pd.DataFrame:
     """Steps `[first, last)` of each series that has anything in them. The steps around them serve interpolation."""
     history = steps.history
+    if not history.stations:
+        return pd.DataFrame()
     filled = [
         interpolate(history.values[:, at], history.max_gap, parameter.average == "direction")
         for at, parameter in enumerate(history.parameters)

@@ -50,7 +50,8 @@ def verify(project: Project, group: str, timeline_on: Callable[[Grid], Timeline]
 
 
 def _newest(paths: list[Path]) -> list[Path]:
-    kept, rows = [], 0
+    kept: list[Path] = []
+    rows = 0
     for path in reversed(paths):
         if path.exists():
             if (rows := rows + pq.read_metadata(path).num_rows) > MAX_SCORED_ROWS and kept:

@@ -60,15 +60,17 @@ class Boosting(Forecaster):
         rows, error = rows[known], (table.labels.ravel() - guess)[known]
         origins, stakes = (part.repeat(table.labels.shape[1])[known] for part in (table.origins, table.stakes))
         # Whole blocks of time are held out, because neighbouring windows share their labels.
-        held = origins // max(2, min(4 * self.brief.leads, np.ptp(origins) // 10)) % 5 == 2
+        held = origins // max(2, min(4 * self.brief.leads, int(np.ptp(origins)) // 10)) % 5 == 2
         if not 0 < held.mean() < 1:
             raise TooShort
         settings = SETTINGS | {"seed": seed % 2**31, "min_data_in_leaf": max(20, len(rows) // 400)}
         data = lightgbm.Dataset(rows, error, weight=stakes, params=settings, free_raw_data=False).construct()
 
-        def grow(name: str, aim: Floats, objective: dict[str, object], rounds: int) -> NDArray[np.float64]:
+        def grow(
+            name: str, aim: NDArray[np.floating], objective: dict[str, object], rounds: int
+        ) -> NDArray[np.float64]:
             taught, checked = (
-                data.subset(np.flatnonzero(part)).construct().set_label(aim[part]) for part in (~held, held)
+                data.subset(np.flatnonzero(part).tolist()).construct().set_label(aim[part]) for part in (~held, held)
             )
             stop = lightgbm.early_stopping(15, verbose=False)
             trees = lightgbm.train(settings | objective, taught, rounds, [checked], callbacks=[stop])

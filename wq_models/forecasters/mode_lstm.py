@@ -11,7 +11,7 @@ from wq_models.forecasters.network import Settings
 from wq_models.forecasters.sequence import SequenceForecaster
 from wq_models.history import History
 from wq_models.results import Trial
-from wq_models.search import Integer, Log, Search, make_optimiser, minimise
+from wq_models.search import Integer, Log, Search, Space, make_optimiser, minimise
 from wq_models.windows import Floats, Windows, input_names, with_wind_vectors
 
 SPAN = 96  # steps that each decomposition covers
@@ -38,7 +38,7 @@ def tune_vmd(windows: Floats, seed: int) -> Search:
     def entropy(candidate: Settings) -> float:
         return float(envelope_entropy(vmd_windows(windows, candidate["modes"], candidate["alpha"])).mean())
 
-    space = {"alpha": Log(100, 5000), "modes": Integer(3, 6)}
+    space: Space = {"alpha": Log(100, 5000), "modes": Integer(3, 6)}
     return minimise(entropy, make_optimiser("pso", space, seed=seed, population=6, generations=5))
 
 

@@ -91,7 +91,7 @@ class Chronos(Forecaster):
         found, _ = loaded.predict_quantiles(
             inputs, prediction_length=leads, quantile_levels=LEVELS.tolist(), batch_size=BATCH, cross_learning=True
         )
-        return np.where(np.isfinite(targets).any(axis=2)[..., None, None], torch.stack(found).numpy(), np.nan)
+        return np.where(np.any(np.isfinite(targets), axis=2)[..., None, None], torch.stack(found).numpy(), np.nan)
 
     def findings(self) -> list[Finding]:
         return [Finding("setting", "pretrained", text=Path(self.brief.pretrained).name)]

@@ -86,7 +86,7 @@ class Trainer:
         self.best, self.score, self.best_step = self.average, math.inf, steps
         self.done = self.setbacks = 0
         self._batches = self._shuffled()
-        self._weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self._weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
         self._averages = [weight.data for weight in self.average.parameters() if weight.requires_grad]
         self._moments = [[torch.zeros_like(weight) for weight in self._weights] for _ in range(2)]
         self._counts = [torch.zeros((), device=weight.device) for weight in self._weights]

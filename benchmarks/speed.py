@@ -1,0 +1,120 @@
+"""Time the commands, whole process and on default settings, beside AutoGluon in the same run.
+
+PEERS_PYTHON=peers/bin/python python benchmarks/speed.py WORK [nightly] [backfill] [year] [network] [history]
+
+PEERS_PYTHON is the interpreter of a venv with autogluon.timeseries and chronos-forecasting.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+from reference import reference
+from tracks import WQCAST, init_arguments, spec_of
+
+WORK = Path(sys.argv[1]).resolve()
+
+
+def measure(*command: object) -> tuple[float, pd.Series]:
+    """Wall seconds, and by the second the gigabytes of the whole process tree, shared pages counted once."""
+    started, memory = time.perf_counter(), {}
+    with (WORK / "log.txt").open("a") as log:
+        process = psutil.Popen([str(part) for part in command], stdout=log, stderr=log)
+        while True:
+            with suppress(psutil.Error):
+                tree = [each.memory_full_info() for each in (process, *process.children(recursive=True))]
+                memory[time.time()] = sum(getattr(each, "pss", each.uss) for each in tree) / 2**30
+            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+                status = process.wait(1)
+                break
+    if status not in (0, 3) and "status" not in command:
+        sys.exit(f"{command} exited with {status}; see {WORK / 'log.txt'}")
+    return time.perf_counter() - started, pd.Series(memory)
+
+
+@cache
+def autogluon(track: str) -> float:
+    """Its fit and one forecast."""
+    if "PEERS_PYTHON" not in os.environ:
+        return float("nan")
+    arguments = ("autogluon", reference(f"exam/{track}"), WORK / "peers", "--origins", 1)
+    seconds = measure(os.environ["PEERS_PYTHON"], reference("exam/peers.py"), *arguments)[0]
+    print(f"AutoGluon on {track}: {seconds:.1f} s")
+    return seconds
+
+
+@cache
+def nights(name: str, readings: Path | None = None) -> tuple[float, float]:
+    """A first run on the rivers track's settings, then the median of three later nights."""
+    folder, first = WORK / name, pd.Timestamp(spec_of("rivers")["first"])
+    made = measure(WQCAST, *init_arguments("rivers", folder, readings))[0]
+    runs = [measure(WQCAST, "run", folder, "--as-of", (first + pd.Timedelta(days=k)).date()) for k in range(4)]
+    later = float(np.median([seconds for seconds, _ in runs[1:]]))
+    peaks = runs[0][1].max(), max(memory.max() for _, memory in runs[1:])
+    print(f"{name}: init {made:.1f} s; first run {runs[0][0]:.1f} s, {peaks[0]:.1f} GB; ", end="")
+    print(f"a night {later:.1f} s, {peaks[1]:.1f} GB; status {measure(WQCAST, 'status', folder)[0]:.2f} s")
+    print("  stages of the last night:", pd.read_parquet(folder / "output/runs").stage_seconds.iloc[-1])
+    return runs[0][0], later
+
+
+def nightly() -> None:
+    (first, later), peer = nights("rivers"), autogluon("rivers")
+    print(
+        f"A night is {peer / later:.1f} times faster than AutoGluon; the first run takes {first / peer:.2f} of its time"
+    )
+    print(f"--help {measure(WQCAST, '--help')[0]:.2f} s")
+    print(f"inspect {measure(WQCAST, 'inspect', reference('exam/rivers/readings.csv'), '--timezone', 'UTC')[0]:.1f} s")
+    print(f"demo {measure(WQCAST, 'demo', WORK / 'demo')[0]:.1f} s")
+
+
+def backfill(origins: int = 60) -> None:
+    folder, first = WORK / f"air-{origins}", pd.Timestamp(spec_of("air")["first"])
+    measure(WQCAST, *init_arguments("air", folder))
+    last = first + pd.Timedelta(days=origins - 1)
+    seconds, memory = measure(WQCAST, "backfill", folder, "--from", first.date(), "--to", last.date())
+    issued = pd.read_parquet(folder / "output/forecasts").groupby("as_of").issued_at.first()
+    paces, quarter = issued.diff().dt.total_seconds().dropna(), origins // 4
+    memory = memory[memory.index > issued.iloc[2].timestamp()]
+    print(f"Backfill of {origins} origins: {seconds / origins:.2f} s each, searches included, ", end="")
+    print(f"{autogluon('air') * origins / seconds:.1f} times faster than AutoGluon")
+    print(
+        f"  first and last quarter: {paces[:quarter].median():.2f} and {paces[-quarter:].median():.2f} s an origin, ",
+        end="",
+    )
+    print(f"{memory.iloc[: len(memory) // 4].median():.2f} and {memory.iloc[-len(memory) // 4 :].median():.2f} GB")
+
+
+def year() -> None:
+    backfill(365)
+
+
+def network() -> None:
+    ratio = nights("network", reference("data/cnemc-400-stations.csv.gz"))[1] / nights("rivers")[1]
+    print(f"A night on 400 stations takes {ratio:.1f} times a night on 20")
+
+
+def history() -> None:
+    """The same stations with their history repeated until it is ten times as long."""
+    rows = pd.read_csv(reference("exam/rivers/readings.csv"), parse_dates=["time"])
+    past = rows[rows.time < spec_of("rivers")["first"]]
+    span = (past.time.max() - past.time.min()).ceil("D")
+    pd.concat([*(past.assign(time=past.time - k * span) for k in range(9, 0, -1)), rows]).to_csv(
+        WORK / "long.csv", index=False
+    )
+    ratio = nights("history", WORK / "long.csv")[1] / nights("rivers")[1]
+    print(f"A night with ten times the history takes {ratio:.2f} times as long")
+
+
+if __name__ == "__main__":
+    WORK.mkdir(parents=True)
+    sys.stdout.reconfigure(line_buffering=True)
+    parts = {part.__name__: part for part in (nightly, backfill, year, network, history)}
+    for name in sys.argv[2:] or parts:
+        parts[name]()
