@@ -7,6 +7,7 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any, cast
 from uuid import UUID
 
 import psutil
@@ -15,7 +16,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Schedule
 from prefect.states import Cancelled, Crashed
 from prefect.types.entrypoint import EntrypointType
 
@@ -34,7 +35,7 @@ from wqcast.tasks.storage import lock
 GRACE = 20  # seconds that a run under way has to stop
 
 
-def cron(project: Project) -> Cron:
+def cron(project: Project) -> Schedule:
     """The schedule in the project's zone. Prefect takes only named zones, so a fixed offset needs a name."""
     name, offset = project.settings.timezone, project.settings.zone.utcoffset(None)
     if name[0] in "+-":
@@ -50,7 +51,10 @@ def deployments(project: Project, shared: bool) -> list[RunnerDeployment]:
     """On a shared server, the names tell this project from any other with the same folder name."""
     plain = "".join(each if each.isalnum() else "-" for each in project.folder.name)
     own = f"-{plain}-{fingerprint(socket.gethostname(), project.folder)[:6]}" if shared else ""
-    common = {"parameters": {"folder": str(project.folder)}, "entrypoint_type": EntrypointType.MODULE_PATH}
+    common: dict[str, Any] = {
+        "parameters": {"folder": str(project.folder)},
+        "entrypoint_type": EntrypointType.MODULE_PATH,
+    }
     return [
         RunnerDeployment.from_flow(nightly, f"nightly{own}", schedule=cron(project), **common),
         RunnerDeployment.from_flow(backfill, f"backfill{own}", **common),
@@ -122,7 +126,7 @@ def serve_project(project: Project, port: int) -> None:
             # A runner each: a deployment's runs take turns, oldest first, and a backfill never holds up the night.
             runners = [Runner(each.name, limit=1, pause_on_shutdown=False) for each in wanted]
             pairs = zip(runners, wanted, strict=True)
-            clear_dead_runs(project, [runner.add_deployment(each, _sync=True) for runner, each in pairs])
+            clear_dead_runs(project, [cast(UUID, runner.add_deployment(each)) for runner, each in pairs])
             schedule = f"{project.settings.operations.schedule!r} ({project.settings.timezone})"
             asyncio.run(_run_until_stopped(runners, server, f"Serving {project.folder} on the schedule {schedule}"))
     except Timeout:

@@ -88,4 +88,4 @@ def publish_artifacts(project: Project, run: Run) -> None:
         makers["data-quality"] = _quality
     for key, make in makers.items():
         headline, body = make(project, run)
-        create_markdown_artifact(body or headline, key, headline, _sync=True)
+        create_markdown_artifact(body or headline, key, headline)

@@ -10,11 +10,12 @@ from wqcast.flows.steps import isolated, merged, step
 from wqcast.flows.workers import Workers, workers
 from wqcast.tasks.backfill import Plan, Request, check_backfill, nothing_covered
 from wqcast.tasks.lineage import lineage_lock
+from wqcast.tasks.project import Project
 from wqcast.tasks.repair import repairing
-from wqcast.tasks.runs import Run
+from wqcast.tasks.runs import BACKFILL, Run
 
 
-@project_flow("wqcast-backfill", backfill_name, check_backfill)
+@project_flow(BACKFILL, backfill_name, check_backfill)
 def backfill(
     folder: str,
     start: str,
@@ -26,7 +27,7 @@ def backfill(
     overwrite: bool = False,
 ) -> Run:
     """Forecast from each past origin, ends included. Origins whose inputs have not changed are skipped."""
-    project = check_backfill(folder, start, end, every, models, retrain_every)
+    project = Project.open(folder, models)
     request = Request.parse(project, start, end, every, retrain_every, as_known, overwrite)
     with backfill_run(project) as run, workers(project) as pool:
         ingest(run, project)

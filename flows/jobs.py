@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from typing import Protocol, TypeVar
 
-from wq_models.forecasters.registry import FORECASTERS
+from wq_models.forecasters.registry import CLASSIFIERS, FORECASTERS
 
 Result = TypeVar("Result", covariant=True)
 
 
 class Job(Protocol[Result]):
-    """Work that carries all it needs. A result with a `failure`, or `failures`, marks the job's task run as failed."""
+    """Work that carries all it needs. A result with a `failure` marks the job's task run as failed."""
 
     @property
     def label(self) -> str: ...
@@ -27,8 +28,10 @@ class WorkerLost(Exception):
 def load_models(names: Iterable[str]) -> None:
     """Import the models ahead of their jobs. One that cannot be imported says so when its job runs."""
     for name in names:
-        if name in FORECASTERS:
-            with suppress(Exception):
+        with suppress(Exception):
+            if name in CLASSIFIERS:
+                import_module("wq_models.classifiers.answer")
+            else:
                 FORECASTERS[name].load()
 
 

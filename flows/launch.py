@@ -11,13 +11,14 @@ import httpx
 from prefect import Flow
 from prefect.states import Failed, State
 
-from wqcast.flows.outcome import after_crash, after_failure
+from wqcast.flows.children import follow_parent
+from wqcast.flows.outcome import after_crash, after_refusal
 from wqcast.flows.pool import pool_for
 from wqcast.flows.progress import StepFailed, quiet_console
 from wqcast.flows.server import embedded_server
-from wqcast.tasks.errors import RunFailed
+from wqcast.tasks.errors import RunFailed, UserError
 from wqcast.tasks.project import Project
-from wqcast.tasks.runs import Run
+from wqcast.tasks.runs import Run, explain
 
 P = ParamSpec("P")
 
@@ -47,34 +48,41 @@ class ProjectFlow(Flow[P, Run]):
             yield project
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        options = {name: kwargs.pop(name) for name in ("return_state", "wait_for") if name in kwargs}
+        options: dict[str, Any] = {name: kwargs.pop(name) for name in ("return_state", "wait_for") if name in kwargs}
         arguments = inspect.signature(self.fn).bind(*args, **kwargs).arguments
         with self.prepared(**arguments) as project:
+            arguments["folder"] = str(project.folder)
             try:
-                return super().__call__(**(arguments | options | {"folder": str(project.folder)}))
+                return super().__call__(**arguments, **options)
             except PartlyFailed as partly:
                 return partly.run
             except httpx.TransportError:
                 raise RunFailed("Lost the Prefect server. `wqcast status` shows what was published.") from None
 
 
-def project_flow(name: str, run_name: Callable[[], str], check: Callable[..., Project]) -> Callable[..., Any]:
+def project_flow(kind: str, run_name: Callable[[], str], check: Callable[..., Project]) -> Callable[..., Any]:
     def decorate(work: Callable[P, Run]) -> ProjectFlow[P]:
         @wraps(work)
         def judged(*args: P.args, **kwargs: P.kwargs) -> Run | State[Any]:
-            run = work(*args, **kwargs)
+            # A deployment's run comes straight here, in a process that Prefect started.
+            follow_parent()
+            quiet_console()
+            arguments = inspect.signature(work).bind(*args, **kwargs).arguments
+            try:
+                check(**arguments)
+            except UserError as error:
+                after_refusal(arguments["folder"], kind, error)
+                raise
+            try:
+                run = work(*args, **kwargs)
+            except OSError as error:
+                raise RunFailed(explain(error)) from None
             if not run.problems:
                 return run
             return Failed(name="Partial", message=str(PartlyFailed(run)), data=PartlyFailed(run))
 
-        flow = ProjectFlow(
-            cast(Callable[P, Run], judged),
-            name,
-            flow_run_name=run_name,
-            persist_result=False,
-            on_crashed=[after_crash],
-            on_failure=[after_failure],
-        )
+        options: dict[str, Any] = {"flow_run_name": run_name, "persist_result": False, "on_crashed": [after_crash]}
+        flow = ProjectFlow(cast(Callable[P, Run], judged), f"wqcast-{kind}", **options)
         flow.check = check
         return flow
 

@@ -10,14 +10,15 @@ from wqcast.flows.workers import Workers, workers
 from wqcast.tasks.decompose import decompose
 from wqcast.tasks.inputs import run_moment
 from wqcast.tasks.live import Night, check_nightly, nothing_published
+from wqcast.tasks.project import Project
 from wqcast.tasks.repair import repairing
-from wqcast.tasks.runs import Run
+from wqcast.tasks.runs import NIGHTLY, Run
 
 
-@project_flow("wqcast-nightly", nightly_name, check_nightly)
+@project_flow(NIGHTLY, nightly_name, check_nightly)
 def nightly(folder: str, as_of: str = "now", models: list[str] | None = None) -> Run:
     """Retrain and publish a project's forecasts. `as_of` is `now`, `latest` or a time."""
-    project, nights = check_nightly(folder, as_of, models), []
+    project, nights = Project.open(folder, models), []
     with live_run(project) as run, workers(project) as pool:
         ingest(run, project)
         inputs = validate(run, project, run_moment(project, as_of, due(run)))

@@ -20,7 +20,7 @@ def _block(channel: Channel) -> Any:
 
     if channel.block:
         try:
-            return Block.load(channel.block, _sync=True)
+            return Block.load(channel.block)
         except ValueError:
             raise StepFailed("the Prefect server in use has no such block") from None
     if not (url := os.environ.get(channel.url_env or "")):

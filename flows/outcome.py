@@ -12,11 +12,10 @@ from prefect import get_run_logger, runtime
 from prefect.context import FlowRunContext
 
 from wqcast.flows.artifacts import publish_artifacts
-from wqcast.flows.children import follow_parent
 from wqcast.flows.notify import notify, notify_unreadable
-from wqcast.flows.progress import quiet_console, say, show
+from wqcast.flows.progress import say, show
 from wqcast.flows.steps import step
-from wqcast.tasks.errors import RunFailed, UserError
+from wqcast.tasks.errors import UserError
 from wqcast.tasks.lineage import LIVE, lineage_lock
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.tables import Output
@@ -86,19 +85,9 @@ def _recorded(project: Project, kind: str, close: Callable[[Project, Run], None]
 
 
 @contextmanager
-def _in_plain_words() -> Iterator[None]:
-    follow_parent()
-    quiet_console()
-    try:
-        yield
-    except OSError as error:
-        raise RunFailed(explain(error)) from None
-
-
-@contextmanager
 def live_run(project: Project) -> Iterator[Run]:
     """Live runs of one project take turns."""
-    with _in_plain_words(), waiting_for(lineage_lock(project, LIVE)), _recorded(project, NIGHTLY, _close_live) as run:
+    with waiting_for(lineage_lock(project, LIVE)), _recorded(project, NIGHTLY, _close_live) as run:
         for dead in bury_dead(project):
             run.notices.append(f"An earlier {dead.kind} run never finished; it is now recorded as failed.")
             if dead.kind == NIGHTLY:
@@ -108,7 +97,7 @@ def live_run(project: Project) -> Iterator[Run]:
 
 @contextmanager
 def backfill_run(project: Project) -> Iterator[Run]:
-    with _in_plain_words(), _recorded(project, BACKFILL, _log) as run:
+    with _recorded(project, BACKFILL, _log) as run:
         yield run
 
 
@@ -154,8 +143,11 @@ def mourn(project: Project) -> None:
         for dead in bury_dead(project):
             if dead.kind == NIGHTLY:
                 for problem in notify(project, dead):
-                    logging.getLogger(__name__).warning("Notifications: %s", problem)
-                _write_report(project)
+                    show(f"Problem: notifications: {problem}")
+                try:
+                    _write_report(project)
+                except Exception as error:
+                    show(f"The report could not be written: {explain(error)}")
 
 
 def after_crash(flow: Any, flow_run: Any, state: Any) -> None:
@@ -164,10 +156,9 @@ def after_crash(flow: Any, flow_run: Any, state: Any) -> None:
         mourn(Project.open(flow_run.parameters["folder"]))
 
 
-def after_failure(flow: Any, flow_run: Any, state: Any) -> None:
+def after_refusal(folder: str, kind: str, error: UserError) -> None:
     """A scheduled run that cannot even read its settings must still be heard of."""
-    folder = Path(flow_run.parameters["folder"])
-    try:
-        Project.open(folder)
-    except UserError as error:
-        notify_unreadable(folder, str(error))
+    if _scheduled():
+        show(f"wqcast: {error}")
+        if kind == NIGHTLY:
+            notify_unreadable(Path(folder), str(error))

@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 from datetime import timedelta
+from typing import cast
 from uuid import UUID
 
 from prefect import get_run_logger
@@ -88,10 +89,10 @@ class Progress:
                 f", about {timedelta(seconds=round((now - self._since) / timed * (self._total - self._done)))} left"
             )
         say(message)
-        # Nor is a server that is away for a moment.
+        # A server that is away for a moment is no reason to lose the run.
         with suppress(Exception):
             percent = 100 * self._done / self._total
             if self._artifact:
-                update_progress_artifact(self._artifact, percent, message, _sync=True)
+                update_progress_artifact(self._artifact, percent, message)
             else:
-                self._artifact = create_progress_artifact(percent, description=message, _sync=True)
+                self._artifact = cast(UUID, create_progress_artifact(percent, description=message))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
+from wqcast.flows.jobs import Job
 from wqcast.flows.progress import Progress, StepFailed, say
 from wqcast.flows.steps import Again, isolated, step
 from wqcast.flows.workers import Workers
@@ -56,7 +57,7 @@ def validate(run: Run, project: Project, moment: pd.Timestamp | None) -> Inputs:
 def train_and_forecast(run: Run, pool: Workers, origin: Origin) -> Results:
     with run.stage("train"):
         members, classifiers = plan_members(origin), plan_classifiers(origin)
-        jobs = [*members, *classifiers]
+        jobs: list[Job[Any]] = [*members, *classifiers]
         if origin.kind == ISSUED:
             say(f"{origin.name}: forecasting {origin.series.fresh.sum():,} series")
             trained = pool.run(jobs, origin.name, Progress(origin.name, "models trained", len(jobs)).advance)

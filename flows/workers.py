@@ -46,7 +46,7 @@ class Workers:
             except WorkerLost as lost:
                 reason = str(lost) or "its worker died; if memory is short, lower operations.workers"
                 return job.failed(reason), (StepFailed("The run was stopped.") if self._stopping else Again(reason))
-            failure = getattr(result, "failure", None) or " ".join(getattr(result, "failures", ()))
+            failure = getattr(result, "failure", None)
             return result, StepFailed(failure) if failure else None
 
         return step("train", f"{where} {job.label}", attempt, lambda outcome: outcome[1], 0)[0]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import pandas as pd
 
@@ -45,18 +46,10 @@ class Request:
         return cls(times, spacing, retraining, *switches)
 
 
-def check_backfill(
-    folder: str,
-    start: str,
-    end: str,
-    every: str = "1d",
-    models: list[str] | None = None,
-    retrain_every: str | None = None,
-    **switches: bool,
-) -> Project:
+def check_backfill(folder: str, start: str, end: str, every: str = "1d", **options: Any) -> Project:
     """The project, once the settings and the arguments are known to be sound."""
-    project = Project.open(folder, models)
-    Request.parse(project, start, end, every, retrain_every)
+    project = Project.open(folder, options.get("models"))
+    Request.parse(project, start, end, every, options.get("retrain_every"))
     check_stored(project)
     return project
 

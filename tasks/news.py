@@ -55,7 +55,7 @@ def gather(project: Project, run: Run) -> list[Item]:
 
 def _inert(text: str) -> str:
     """Mail and chat services act on angle brackets (markup, mentions), and webhook templates on braces."""
-    return " ".join(text.split()).translate(str.maketrans("<>{}", "‹›()"))
+    return " ".join(text.replace(">=", "≥").replace("<=", "≤").split()).translate(str.maketrans("<>{}", "‹›()"))
 
 
 def message(project: Project, items: list[Item]) -> tuple[str, str]:

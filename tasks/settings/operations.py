@@ -59,6 +59,13 @@ class Operations(Table):
             pass
         raise ValueError(f"cannot read {schedule!r}. Write cron's five fields, such as '0 2 * * *' for 02:00 every day")
 
+    @field_validator("notify")
+    @classmethod
+    def _once_each(cls, channels: list[Channel]) -> list[Channel]:
+        if len({channel.name for channel in channels}) < len(channels):
+            raise ValueError("two channels have the same address; list all its topics in one `on`")
+        return channels
+
     @field_validator("dask")
     @classmethod
     def _scheduler(cls, address: str | None) -> str | None:

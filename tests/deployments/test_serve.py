@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 import sys
@@ -16,6 +15,7 @@ import pandas as pd
 import psutil
 import pytest
 
+from support.browser import chromium
 from support.processes import assert_tables_sound, source_lock, started, until, wqcast
 from support.projects import simulated_readings, table, write_project
 from support.webhook import webhook
@@ -164,19 +164,15 @@ def ui(tmp_path_factory):
 
 @pytest.mark.slow
 def test_the_run_page_tells_the_story(ui, tmp_path):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
-    if not (chromium := shutil.which("chromium")):
-        assert not os.environ.get("CI"), "CI must have Chromium"
-        pytest.skip("Chromium is not installed")
     run = ui.start("nightly")
     assert ui.ended(run) == "Partial"
     shots = Path(os.environ.get("WQCAST_SCREENSHOTS", tmp_path))
     artifacts = ui.ask("POST", "/artifacts/filter", flow_runs={"id": {"any_": [run]}})
     artifacts = {each["key"]: each["id"] for each in artifacts if each["key"]}
     assert set(artifacts) == {"outcome", "alerts", "leaderboard", "data-quality"}
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 1100})
         page.route(lambda url: not url.startswith(ui.address), lambda route: route.abort())
         expect.set_options(timeout=60_000)

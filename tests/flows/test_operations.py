@@ -212,6 +212,7 @@ def test_a_runs_messages_are_bounded():
         ('schedule = "0 2 31 2 *"', "five fields"),
         ("workers = 0", "greater than"),
         ('dask = "yes"', "scheduler's address"),
+        ('notify = [{ url_env = "A" }, { url_env = "A" }]', "same address"),
         ("notify = [{}]", "either url_env or block"),
         ('notify = [{ url_env = "https://hooks/s3cret" }]', "not the address"),
     ],
