@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from classifiers_data import data, gridded
+from reference import reference
 
 from wq_models.history import History
 from wq_models.parameters import PARAMETERS
@@ -43,7 +44,7 @@ class Task:
 
 def _readings(track: str) -> pd.DataFrame:
     """A track's readings, less the physically impossible, such as 70,765 mg/L of NH3-N."""
-    table = pd.read_csv(data(f"../exam/{track}/readings.csv"), parse_dates=["time"])
+    table = pd.read_csv(reference(f"exam/{track}/readings.csv"), parse_dates=["time"])
     for name in table.select_dtypes("number"):
         table[name] = table[name].where(table[name].between(*PARAMETERS[name].bounds("river")))
     return table
