@@ -1,43 +1,52 @@
-"""Calibrating quantiles on verified errors."""
+"""Calibrating quantiles on verified errors, and on the floor below which an instrument does not report."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wq_models.history import LEVELS, MEDIAN
+from wq_models.history import MEDIAN
 from wq_models.windows import Floats
 
-STRETCHES = np.exp(np.linspace(np.log(0.4), np.log(4), 61))
-PRIOR = 25.0  # independent forecasts that the members' own spread is worth
+COVERAGE = 0.9
+PRIOR_WORTH = 40.0  # independent forecasts that the members' own spread is worth
+FLOOR_SPAN, FLOOR_SHARE, FLOOR_REPEATS = 200, 0.05, 4
 
 
-def stretch(quantiles: Floats, factors: NDArray[np.float64]) -> Floats:
-    """Move each quantile away from the median by its (lead, quantile) factor."""
+def reporting_floors(labels: Floats, skewed: bool) -> Floats:
+    """(station, 1, 1): a concentration's lowest recent reading, if it recurs as a detection limit does; else -inf."""
+    recent = labels[:, -FLOOR_SPAN:]
+    lowest = np.fmin.reduce(recent, axis=1)
+    needed = np.maximum(FLOOR_REPEATS, FLOOR_SHARE * np.isfinite(recent).sum(axis=1))
+    # A series that has never moved shows no floor, only a value.
+    floored = ((recent == lowest[:, None]).sum(axis=1) >= needed) & (np.fmax.reduce(labels, axis=1) > lowest)
+    return np.where(floored & skewed, lowest, np.float32("-inf"))[:, None, None]
+
+
+def stretch(quantiles: Floats, factors: NDArray[np.float64], floors: Floats) -> Floats:
+    """Widen each lead's quantiles about the median by its factor. One that rests on the floor stays there."""
     median = quantiles[..., [MEDIAN]]
-    return np.sort(median + (quantiles - median) * factors.astype(np.float32), axis=-1)
+    stretched = np.maximum(median + (quantiles - median) * factors[:, None].astype(np.float32), floors)
+    return np.where(quantiles <= floors + 1e-3 * np.abs(median), floors, stretched)
 
 
 def stretch_factors(quantiles: Floats, truth: Floats, trust: Floats, evidence: float) -> NDArray[np.float64]:
-    """(lead, quantile): the stretch that would have put the right share of readings beyond each quantile.
+    """Per lead, the stretch with which the outer quantiles would have held nine readings in ten.
 
-    This is split-conformal scaling, for near and far leads apart, shrunk towards no stretch on thin evidence.
+    This is conformal scaling, of near and far leads apart, shrunk towards no stretch while the evidence is thin.
     """
     leads = truth.shape[1]
-    factors = np.ones((leads, len(LEVELS)))
     trust = np.where(np.isfinite(quantiles[..., 0]), trust, 0)
     if not trust.any():
-        return factors
-    error = np.nan_to_num(truth - quantiles[..., MEDIAN])
-    reach = np.nan_to_num(quantiles - quantiles[..., [MEDIAN]])
+        return np.ones(leads)
+    quantiles, truth = np.nan_to_num(quantiles), np.nan_to_num(truth)
+    error = truth - quantiles[..., MEDIAN]
+    reach = np.abs(np.where(error > 0, quantiles[..., -1], quantiles[..., 0]) - quantiles[..., MEDIAN])
+    needed = np.abs(error) / np.maximum(reach, 1e-12)
+    # A reading on the floor, where the band ends too, is held by any stretch.
+    needed[np.abs(truth - quantiles[..., 0]) <= 1e-3 * np.abs(truth)] = 0
+    order = np.argsort(needed, axis=None)
     far = np.log1p(np.arange(leads)) / np.log(max(2, leads))
-    for at, level in enumerate(LEVELS):
-        if at == MEDIAN:
-            continue
-        side, tail = (1, 1 - level) if level > 0.5 else (-1, level)
-        needed = (side * error - 1e-6 * np.abs(np.nan_to_num(truth))) / np.maximum(side * reach[..., at], 1e-12)
-        order = np.argsort(needed, axis=None)
-        ends = []
-        for share in (1.3 - far, 0.3 + far):
-            below = np.cumsum((trust * share).ravel()[order])
-            ends.append(np.log(needed.ravel()[order][np.searchsorted(below, (1 - tail) * below[-1])].clip(0.5, 4)))
-        factors[:, at] = np.exp((ends[0] * (1 - far) + ends[1] * far) * evidence / (evidence + PRIOR))
-    return factors
+    ends = []
+    for share in (1.3 - far, 0.3 + far):
+        below = np.cumsum((trust * share).ravel()[order])
+        ends.append(np.log(needed.ravel()[order][np.searchsorted(below, COVERAGE * below[-1])].clip(0.5, 4)))
+    return np.exp((ends[0] * (1 - far) + ends[1] * far) * evidence / (evidence + PRIOR_WORTH))

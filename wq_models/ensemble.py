@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wq_models.calibration import stretch, stretch_factors
-from wq_models.combination import blend, member_weights, without_outliers
+from wq_models.calibration import reporting_floors, stretch, stretch_factors
+from wq_models.combination import blend, member_weights
 from wq_models.forecasters.registry import FORECASTERS
 from wq_models.history import LEVELS, History
 from wq_models.record import Record
@@ -45,13 +45,10 @@ def combine(history: History, target: str, members: dict[str, Floats], record: R
     scaled = (trust / error_scales(labels, leads)[anchors.stations, None]).astype(np.float32)
 
     weights = member_weights(past, truth, scaled, evidence, np.array([FORECASTERS[m].prior for m in members]))
-    blended = blend(past, weights)
+    skewed = history.parameters[history.names.index(target)].skewed
+    blended = blend(past, weights, skewed)
     factors = stretch_factors(blended, truth, trust, evidence)
-    shares = dict(zip(members, weights.tolist(), strict=True))
-    return Combined(
-        stretch(blend(without_outliers(forecasts, weights), weights), factors),
-        shares,
-        anchors,
-        stretch(blended, factors),
-        truth,
-    )
+    quantiles = stretch(blend(forecasts, weights, skewed), factors, reporting_floors(labels, skewed))
+    # Today's floor may be one that came later, so the past gets none.
+    calibrated = stretch(blended, factors, np.full((1, 1, 1), -np.inf, np.float32))
+    return Combined(quantiles, dict(zip(members, weights.tolist(), strict=True)), anchors, calibrated, truth)

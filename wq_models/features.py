@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from wq_models.autoregression import autoregress
 from wq_models.history import History
 from wq_models.parameters import Parameter
 from wq_models.timegrid import DAY, MONTH
@@ -15,7 +16,7 @@ YEAR = 12 * MONTH
 
 @dataclass(frozen=True)
 class Features:
-    """`guesses[window, lead]` are simple forecasts on the window's scale, for a model to mix."""
+    """`guesses[window, lead]` are simple forecasts on the window's scale, for a model to mix. The first is a blend."""
 
     window: Floats
     lead: Floats
@@ -79,7 +80,27 @@ def shared_features(history: History, windows: Windows, scales: Floats) -> Float
     moves = squash(series @ (decay := _decay(series.shape[2], [1.5, season / 3, season, 5 * season])) / decay.sum(0))
     steps = np.diff(moves, axis=2, prepend=np.float32(0))
     levels = on_level_scale(windows.last[:, :inputs], windows.skewed[:inputs], scales)
-    return np.concatenate([steps.reshape(len(series), -1), levels, ~windows.seen[:, :inputs, -3:].any(axis=2)], axis=1)
+    silent = ~windows.seen[:, :inputs, -3:].any(axis=2)
+    return np.column_stack([steps.reshape(len(series), -1), levels, silent, *_weather_trends(history, windows, scales)])
+
+
+def _weather_trends(history: History, windows: Windows, scales: Floats) -> list[Floats]:
+    """How far the weather has moved in its own units, since a front matters by its size, and how dry the air is."""
+    names, cycle = history.names, max(8, history.grid.season)
+    lags = -1 - np.array([cycle, cycle // 2, cycle // 4, cycle // 8, 1, 0])
+    trends = [
+        squash(3 * np.diff(windows.series[:, at, lags]) * windows.spread[:, [at]] / deviation)
+        for at, deviation in enumerate(scales[2])
+        if history.parameters[at].weather and not windows.skewed[at]
+    ]
+    if {"air_temp", "dew_point"} <= set(names):
+        air, dew = (
+            windows.last[:, [at]] + windows.series[:, at, -cycle:] * windows.spread[:, [at]]
+            for at in (names.index("air_temp"), names.index("dew_point"))
+        )
+        dryness = np.nan_to_num(air - dew - 10) / 6
+        trends += [dryness[:, -1], dryness.mean(axis=1)]
+    return trends
 
 
 def target_features(history: History, windows: Windows, channel: int, leads: NDArray[np.int64]) -> Features:
@@ -126,9 +147,15 @@ def target_features(history: History, windows: Windows, channel: int, leads: NDA
 
     rows, phase = np.arange(count)[:, None], leads % season
     seasonal = np.concatenate([profiles[rows, phase], series[rows, length - season + phase, None]], axis=2)
-    guesses = np.concatenate([np.broadcast_to(levels[:, None], (*leads.shape, levels.shape[1])), seasonal], axis=2)
+    centre, order = spreads[:, [2]], min(length // 4, 4 * cycle + 2)
+    fitted = autoregress(squash(series - centre), order, int(leads.max()) + 1)[rows, leads]
+    changing = np.concatenate([seasonal, centre[..., None] + 2 * np.sinh(fitted[..., :1] / 2)], axis=2)
+    guesses = np.concatenate([np.broadcast_to(levels[:, None], (*leads.shape, levels.shape[1])), changing], axis=2)
     distance = np.stack([np.log1p(leads) - 2, 2 / (1.0 + leads), np.exp(-leads / cycle)], axis=2)
-    lead = np.concatenate([squash(seasonal), distance], axis=2)
+    lead = np.concatenate([squash(changing), np.log(fitted[..., 1:] + 0.03), distance], axis=2)
+    # The mean level of a few recent spans with the cycle's shape, and the autoregression, half each.
+    plainest = levels[:, [0, 1, 2, 3, 4, 7]].mean(axis=1)[:, None] + 0.8 * seasonal[..., :2].mean(axis=2)
+    guesses = np.concatenate([(plainest + changing[..., -1])[..., None] / 2, guesses], axis=2)
     return Features(window.astype(np.float32), lead.astype(np.float32), guesses.astype(np.float32))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from wq_models.calibration import reporting_floors
 from wq_models.forecasters.base import Brief, Forecaster, TooShort, Unavailable
 from wq_models.forecasters.registry import FORECASTERS
 from wq_models.history import History
@@ -86,7 +87,9 @@ class MemberJob:
         forecast[~np.isfinite(forecast).all(axis=(2, 3))] = np.nan
         for column, target in enumerate(self.brief.targets):
             parameter = history.parameters[history.names.index(target)]
-            forecast[:, column] = forecast[:, column].clip(parameter.low, parameter.high)
+            labels = history.labels(target)[stations]
+            floors = reporting_floors(labels, parameter.skewed)
+            forecast[:, column] = np.maximum(forecast[:, column], floors).clip(parameter.low, parameter.high)
             if not FORECASTERS[self.brief.model].baseline:
-                forecast[np.isfinite(history.labels(target)[stations]).sum(axis=1) < MIN_READINGS, column] = np.nan
+                forecast[np.isfinite(labels).sum(axis=1) < MIN_READINGS, column] = np.nan
         return forecast

@@ -56,6 +56,12 @@ def test_a_wrong_spread_is_calibrated(spread):
     assert covered == pytest.approx([0.9] * LEADS, abs=0.035)
 
 
+def test_no_forecast_lies_below_a_detection_limit():
+    history = history_of(nh3n=np.random.default_rng(0).lognormal(-3.7, 1, (2, 300)).clip(0.025))
+    quantiles = combine(history, "nh3n", {"lstm": np.tile(0.03 + 0.02 * NORMAL, (2, LEADS, 1))}, Record()).quantiles
+    assert quantiles[0, 0].tolist() == pytest.approx(np.maximum(0.03 + 0.02 * NORMAL, 0.025))
+
+
 def test_the_record_stays_capped_and_keeps_rows_old_enough_to_verify():
     record, stations, leads = Record(), np.array([f"S{k}" for k in range(400)]), 90
     for origin in range(150):

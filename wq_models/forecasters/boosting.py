@@ -36,8 +36,7 @@ def _rows(features: Features) -> tuple[Floats, Floats]:
     """A row per window and lead, and the simple forecast that the trees correct."""
     leads = features.lead.shape[1]
     rows = np.concatenate([features.window.repeat(leads, axis=0), np.concatenate(features.lead)], axis=1)
-    guesses = np.concatenate(features.guesses)
-    return rows, guesses[:, [0, 1, 2, 3, 4, 7]].mean(axis=1) + 0.4 * (guesses[:, 10] + guesses[:, 11])
+    return rows, features.guesses[..., 0].ravel()
 
 
 class Boosting(Forecaster):

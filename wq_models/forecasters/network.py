@@ -88,7 +88,7 @@ class NetworkForecaster(Forecaster):
         notes["settings"] = notes.get("settings", {}) | self.DEFAULTS | best
         notes["shapes"] = [list(part.shape[1:]) for part in trainer.examples.inputs]
         notes["passes"] = trainer.best_step * trainer.batch / notes["windows"]
-        notes["rows_per_window"] = max(1, round(len(trainer.examples) / min(notes["windows"], self._pool())))
+        notes["rows_per_window"] = max(1, round(len(trainer.examples) / min(notes["windows"], self.pool())))
         self.finish(trainer.best, trainer.examples)
         self._save(trainer.best)
         return self._trials
@@ -108,7 +108,7 @@ class NetworkForecaster(Forecaster):
         seed, device = self.seed(history), pick_device(self.brief.device)
         rng = np.random.default_rng(seed)
         parts = [
-            (self.inputs(past), training.sample(self._pool(), rng)),
+            (self.inputs(past), training.sample(self.pool(), rng)),
             (self.inputs(history), validation.sample(max(200, round(800 * self.brief.effort)), rng)),
         ]
 
@@ -139,7 +139,7 @@ class NetworkForecaster(Forecaster):
         rng = np.random.default_rng(seed)
         passes = min(3 * new * notes["passes"], max(2048, notes["windows"] * notes["passes"] / 2))
         steps = max(4, round(passes / settings["batch"]))
-        count = min(steps * settings["batch"] // notes["rows_per_window"], self._pool() // 2)
+        count = min(steps * settings["batch"] // notes["rows_per_window"], self.pool() // 2)
         recent = everything.origins >= since - self.brief.leads
         chosen = everything[recent].sample(count // 3, rng)
         chosen += everything[~recent].sample(count - len(chosen), rng)
@@ -155,7 +155,8 @@ class NetworkForecaster(Forecaster):
         network.load_state_dict({k.removeprefix(WEIGHTS): torch.tensor(v) for k, v in arrays if k.startswith(WEIGHTS)})
         return network.to(pick_device(self.brief.device))
 
-    def _pool(self) -> int:
+    def pool(self) -> int:
+        """How many windows to train on, at most."""
         return max(500, round(self.POOL * self.brief.effort))
 
     def _save(self, network: nn.Module) -> None:

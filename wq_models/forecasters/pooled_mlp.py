@@ -62,16 +62,20 @@ class GuessMixer(nn.Module):
 
 
 class PooledMlp(NetworkForecaster):
-    DEFAULTS: ClassVar[Settings] = {"copies": 3, "wide": 64, "narrow": 32, "epochs": 10, "batch": 256}
-    POOL = 16_000
-    EPOCH = 30_000
+    DEFAULTS: ClassVar[Settings] = {"copies": 4, "wide": 64, "narrow": 32, "epochs": 10, "batch": 256}
+    POOL = 48_000
+    EPOCH = 36_000
+    RATE = 9e-3
     LEADS = 6
 
     def choose_inputs(self, history: History) -> list[Trial]:
         tabular.choose_inputs(history, self.brief.targets, self.state)
         # Noise on the inputs keeps a short history from being learned by heart.
-        self.state.notes["settings"] = {"noise": round(0.45 * min(1, 12_000 / self.state.notes["windows"]), 3)}
+        self.state.notes["settings"] = {"noise": round(0.65 * min(1, 12_000 / self.state.notes["windows"]), 3)}
         return []
+
+    def pool(self) -> int:
+        return super().pool() // len(self.brief.targets)
 
     def inputs(self, history: History) -> History:
         return tabular.pooled_inputs(history, self.state)

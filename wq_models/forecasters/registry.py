@@ -26,7 +26,7 @@ class Entry:
 FORECASTERS = {
     "chronos-2": Entry("pretrained:Chronos", prior=8, default=True, joint=True),
     "pooled-mlp": Entry("pooled_mlp:PooledMlp", prior=8, default=True, joint=True),
-    "lightgbm": Entry("boosting:Boosting", prior=4, default=True, joint=True),
+    "lightgbm": Entry("boosting:Boosting", prior=2, default=True, joint=True),
     "awpso-lstmat": Entry("lstmat:AwpsoLstmat", default=True),
     "modwt-da-lstm": Entry("dual_attention:ModwtDaLstm", default=True),
     "pso-vmd-lstm": Entry("mode_lstm:PsoVmdLstm", default=True),
