@@ -7,7 +7,8 @@ from wq_models.history import MEDIAN
 from wq_models.windows import Floats
 
 COVERAGE = 0.9
-PRIOR_WORTH = 40.0  # independent forecasts that the members' own spread is worth
+PRIOR_WORTH = 30.0  # independent forecasts that the members' own spread is worth
+DOUBT = 1.3  # standard errors of the coverage that are put down to chance
 FLOOR_SPAN, FLOOR_SHARE, FLOOR_REPEATS = 200, 0.05, 4
 
 
@@ -31,7 +32,7 @@ def stretch(quantiles: Floats, factors: NDArray[np.float64], floors: Floats) -> 
 def stretch_factors(quantiles: Floats, truth: Floats, trust: Floats, evidence: float) -> NDArray[np.float64]:
     """Per lead, the stretch with which the outer quantiles would have held nine readings in ten.
 
-    This is conformal scaling, of near and far leads apart, shrunk towards no stretch while the evidence is thin.
+    This is conformal scaling, of near and far leads apart. Thin evidence is given little say.
     """
     leads = truth.shape[1]
     trust = np.where(np.isfinite(quantiles[..., 0]), trust, 0)
@@ -45,8 +46,12 @@ def stretch_factors(quantiles: Floats, truth: Floats, trust: Floats, evidence: f
     needed[np.abs(truth - quantiles[..., 0]) <= 1e-3 * np.abs(truth)] = 0
     order = np.argsort(needed, axis=None)
     far = np.log1p(np.arange(leads)) / np.log(max(2, leads))
+    doubt = DOUBT * np.sqrt(COVERAGE * (1 - COVERAGE) / evidence)
     ends = []
     for share in (1.3 - far, 0.3 + far):
         below = np.cumsum((trust * share).ravel()[order])
-        ends.append(np.log(needed.ravel()[order][np.searchsorted(below, COVERAGE * below[-1])].clip(0.5, 4)))
-    return np.exp((ends[0] * (1 - far) + ends[1] * far) * evidence / (evidence + PRIOR_WORTH))
+        miss = np.interp(1, needed.ravel()[order], below / below[-1]) - COVERAGE
+        # A miss within chance is left alone, and one far beyond it is corrected in full.
+        aim = COVERAGE + doubt**2 / miss if abs(miss) > doubt else None
+        ends.append(1 if aim is None else np.interp(aim, below / below[-1], needed.ravel()[order]).clip(0.5, 4))
+    return (ends[0] ** (1 - far) * ends[1] ** far) ** (evidence / (evidence + PRIOR_WORTH))

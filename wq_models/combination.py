@@ -7,16 +7,16 @@ from wq_models.history import LEVELS, MEDIAN
 from wq_models.metrics import pinball
 from wq_models.windows import Floats
 
-PRIOR_WORTH = 4.0  # the pull towards the prior weights, at one independent forecast of evidence
+PRIOR_WORTH = 10.0  # the pull towards the prior weights, at one independent forecast of evidence
 ROUNDS = 30
+OUTLIER = 3.0  # widths of the 90% band
 TRIM = 0.25  # of the weight, at each end
 
 
 def blend(members: Floats, weights: NDArray[np.float64], skewed: bool = False) -> Floats:
     """Each quantile's trimmed, weighted mean over the (member, row, lead, quantile) forecasts that a row has.
 
-    Trimming keeps out a member that has just broken, which no record shows yet. Concentrations are
-    averaged on a log-like scale, so that one high forecast does not carry the rest.
+    Concentrations are averaged on a log-like scale, so that one high forecast does not carry the rest.
     """
     if len(members) == 1:
         return members[0]
@@ -31,6 +31,16 @@ def blend(members: Floats, weights: NDArray[np.float64], skewed: bool = False) -
     kept = np.diff(below.clip(TRIM, 1 - TRIM), axis=0, prepend=np.float32(TRIM))
     mean = (np.take_along_axis(values, order, axis=0) * kept).sum(axis=0) / kept.sum(axis=0)
     return np.sort(np.sinh(mean) * pivot if skewed else mean, axis=-1)
+
+
+def without_outliers(members: Floats) -> Floats:
+    """NaN where a member's median lies far outside most members' bands: a fresh break, which no record shows yet."""
+    medians, widths = members[..., MEDIAN].mean(axis=2), (members[..., -1] - members[..., 0]).mean(axis=2)
+    near = np.abs(medians[:, None] - medians) <= OUTLIER * (widths + 0.05 * np.abs(medians))
+    voters = np.isfinite(medians).sum(axis=0)
+    wild = 2 * near.sum(axis=1) < voters
+    # Where nobody agrees with anybody, there is no telling which is broken.
+    return np.where((wild & ~wild.all(axis=0))[..., None, None], np.float32("nan"), members)
 
 
 def member_weights(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wq_models.calibration import reporting_floors, stretch, stretch_factors
-from wq_models.combination import blend, member_weights
+from wq_models.combination import blend, member_weights, without_outliers
 from wq_models.forecasters.registry import FORECASTERS
 from wq_models.history import LEVELS, History
 from wq_models.record import Record
@@ -48,7 +48,7 @@ def combine(history: History, target: str, members: dict[str, Floats], record: R
     skewed = history.parameters[history.names.index(target)].skewed
     blended = blend(past, weights, skewed)
     factors = stretch_factors(blended, truth, trust, evidence)
-    quantiles = stretch(blend(forecasts, weights, skewed), factors, reporting_floors(labels, skewed))
+    quantiles = stretch(blend(without_outliers(forecasts), weights, skewed), factors, reporting_floors(labels, skewed))
     # Today's floor may be one that came later, so the past gets none.
     calibrated = stretch(blended, factors, np.full((1, 1, 1), -np.inf, np.float32))
     return Combined(quantiles, dict(zip(members, weights.tolist(), strict=True)), anchors, calibrated, truth)

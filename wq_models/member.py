@@ -74,7 +74,8 @@ class MemberJob:
                     self._predict(model, self.history.cut(at), stations[origins == at]) for at in np.unique(origins)
                 ]
                 hindcast = np.concatenate(parts)
-        if self.action == "search" and hindcast is None:
+        # A model with nothing to search is cheap to fit again, and gains from the tail more than by an update.
+        if self.action == "search" and (hindcast is None or not trials):
             trials = model.fit(self.history)
         if self.action != "hold":
             model.update(self.history)

@@ -21,6 +21,7 @@ from wq_models.windows import Anchors, channels
 Settings = dict[str, Any]
 WEIGHTS = "network."
 MIN_WINDOWS = 24
+RUNGS = ((1 / 16, None), (1 / 4, 2), (1.0, 1))
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class NetworkForecaster(Forecaster):
     def build(self, settings: Settings, shapes: list[list[int]]) -> nn.Module:
         """An untrained network for inputs of these shapes."""
 
-    def start(self, network: nn.Module, examples: Examples) -> None:
-        """Give a new network a head start from its training examples."""
+    def head_start(self, examples: Examples) -> dict[str, torch.Tensor]:
+        """Weights, by name, that are fitted directly and that every candidate begins with."""
+        return {}
 
     def finish(self, network: nn.Module, examples: Examples) -> None:
         """Note what a trained network has learned."""
@@ -69,7 +71,7 @@ class NetworkForecaster(Forecaster):
     def fit(self, history: History) -> list[Trial]:
         begin = self.candidates(history)
         if self.SPACE:
-            size = max(3, round(4 * math.sqrt(self.brief.effort)))
+            size = max(3, round(5 * math.sqrt(self.brief.effort)))
             swarm = make_optimiser(
                 self.OPTIMISER,
                 self.SPACE,
@@ -78,7 +80,7 @@ class NetworkForecaster(Forecaster):
                 generations=max(2, size - 1),
                 start={name: self.DEFAULTS[name] for name in self.SPACE},
             )
-            search = race(begin, swarm)
+            search = race(begin, swarm, RUNGS)
             best, trainer = search.best, search.winner
             self._trials += search.trials
         else:
@@ -116,12 +118,14 @@ class NetworkForecaster(Forecaster):
         def samples(*shaping: Any) -> list[Sample]:
             return [self.sample(*part, dict(zip(self.SHAPES_INPUTS, shaping, strict=True))) for part in parts]
 
+        fitted = self.head_start(samples(*(self.DEFAULTS[name] for name in self.SHAPES_INPUTS))[0].examples)
+
         def begin(candidate: Settings) -> Trainer:
             settings = self.state.notes.get("settings", {}) | self.DEFAULTS | candidate
             taught, held = samples(*(settings[name] for name in self.SHAPES_INPUTS))
             torch.manual_seed(seed)
             network = self.build(settings, [list(part.shape[1:]) for part in taught.examples.inputs]).to(device)
-            self.start(network, taught.examples)
+            network.load_state_dict(fitted, strict=False)
             batch = min(settings["batch"], max(16, len(taught.examples) // 8))
             passes = settings["epochs"] * min(len(taught.examples), self.EPOCH * self.brief.effort)
             return self._trainer(network, taught.examples, max(12, round(passes / batch)), batch, seed, 1, held.judge)

@@ -15,9 +15,10 @@ from wq_models.history import LEVELS, History
 from wq_models.results import Finding
 from wq_models.windows import Anchors, Floats, with_wind_vectors
 
-# Steps of all series together that one origin may cost. Within it the context is long and covariates join.
-BUDGET = 12_000
-LONG, SHORT = 1024, 512
+LONG, SHORT = 1024, 512  # steps of context
+# An origin costs its series times their steps. Small groups can afford a long context, and covariates.
+LONG_UP_TO = 35  # series
+COVARIATES_UP_TO = 32_000  # steps
 BATCH = 64  # series that are forecast together, and learn from each other
 HUB_PATIENCE = 10  # seconds
 FILES = ["*.json", "*.safetensors"]
@@ -75,10 +76,10 @@ class Chronos(Forecaster):
         history, leads = with_wind_vectors(history), self.brief.leads
         columns = [history.names.index(target) for target in self.brief.targets]
         count = len(history.stations)
-        past = history.values[stations, :, -(LONG if count * len(columns) * LONG <= 3 * BUDGET else SHORT) :]
+        past = history.values[stations, :, -(LONG if count * len(columns) <= LONG_UP_TO else SHORT) :]
         targets, others = past[:, columns], [name for name in history.names if name not in self.brief.targets]
         known = [name for name in outlook_names(history) if name in others]
-        covariates = others if count * past[0].size <= BUDGET else known
+        covariates = others if count * past[0].size <= COVARIATES_UP_TO else known
         ahead = outlook_ahead(history, Anchors.at_origin(history, stations), known, leads)
         inputs: list[dict[str, Any]] = [
             {

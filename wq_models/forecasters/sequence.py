@@ -36,31 +36,28 @@ class QuantileNetwork(nn.Module):
         stretch = torch.where(self.offsets < 0, below[..., None], above[..., None]).clamp(-4, 4).exp()
         return (self.linear(lags) + shift)[..., None] + self.offsets * stretch
 
-    @torch.no_grad()
-    def start(self, examples: Examples) -> None:
-        """Fit the linear part by ridge regression, reweighted towards the median, and the offsets to its errors."""
-        lags, labels, stakes = (part[:4000] for part in (examples.inputs[0], examples.labels, examples.weights))
-        known, stakes = stakes > 0, stakes.amax(1, keepdim=True) / stakes.amax(1).mean()
-        lags = torch.cat([lags, torch.ones_like(lags[:, :1])], dim=1).double()
-        # Neighbouring windows share most of their labels, so a long horizon needs a firmer penalty.
-        ridge = (20 + 2 * labels.shape[1]) * torch.eye(lags.shape[1], device=lags.device)
-        error = labels.double()
-        target = error * known
-        for _ in range(3):
-            weights = stakes / (
-                0.3 + (error.abs() * known).sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp(min=1)
-            )
-            solution = torch.linalg.solve(lags.T @ (lags * weights) + ridge, lags.T @ (target * weights))
-            fitted = lags @ solution
-            error = (labels - fitted) * known
-            target = fitted + error.clamp(-1.5, 1.5)
-        spread = torch.where(known, error, torch.nan).nanquantile(error.new_tensor(LEVELS), dim=0).T
-        # A lead that no label reached borrows from the last one that some did.
-        reached = torch.arange(len(spread), device=lags.device).where(spread.isfinite().all(1), 0).cummax(0).values
-        spread = spread[reached].nan_to_num()
-        self.linear.weight.copy_(solution[:-1].T)
-        self.linear.bias.copy_(solution[-1] + spread[:, MEDIAN])
-        self.offsets.copy_(spread - spread[:, [MEDIAN]])
+
+def linear_part(examples: Examples) -> dict[str, Tensor]:
+    """Fit the linear part by ridge regression, reweighted towards the median, and the offsets to its errors."""
+    lags, labels, stakes = (part[:4000] for part in (examples.inputs[0], examples.labels, examples.weights))
+    known, stakes = stakes > 0, stakes.amax(1, keepdim=True) / stakes.amax(1).mean()
+    lags = torch.cat([lags, torch.ones_like(lags[:, :1])], dim=1).double()
+    # Neighbouring windows share most of their labels, so a long horizon needs a firmer penalty.
+    ridge = (20 + 2 * labels.shape[1]) * torch.eye(lags.shape[1], device=lags.device)
+    error = labels.double()
+    target = error * known
+    for _ in range(3):
+        weights = stakes / (0.3 + (error.abs() * known).sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp(min=1))
+        solution = torch.linalg.solve(lags.T @ (lags * weights) + ridge, lags.T @ (target * weights))
+        fitted = lags @ solution
+        error = (labels - fitted) * known
+        target = fitted + error.clamp(-1.5, 1.5)
+    spread = torch.where(known, error, torch.nan).nanquantile(error.new_tensor(LEVELS), dim=0).T
+    # A lead that no label reached borrows from the last one that some did.
+    reached = torch.arange(len(spread), device=lags.device).where(spread.isfinite().all(1), 0).cummax(0).values
+    spread = spread[reached].nan_to_num()
+    median = spread[:, [MEDIAN]]
+    return {"linear.weight": solution[:-1].T, "linear.bias": solution[-1] + median[:, 0], "offsets": spread - median}
 
 
 class SequenceForecaster(NetworkForecaster):
@@ -84,9 +81,8 @@ class SequenceForecaster(NetworkForecaster):
         (lags,), (steps, features) = shapes
         return QuantileNetwork(self.body(settings, steps, features, self.brief.leads * OUTPUTS), lags, self.brief.leads)
 
-    def start(self, network: nn.Module, examples: Examples) -> None:
-        assert isinstance(network, QuantileNetwork)
-        network.start(examples)
+    def head_start(self, examples: Examples) -> dict[str, Tensor]:
+        return linear_part(examples)
 
     def encode(self, history: History, anchors: Anchors, settings: Settings) -> tuple[Windows, Examples]:
         windows = Windows.cut(history, anchors, context_length(history))
