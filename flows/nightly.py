@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pandas as pd
+
 from wqcast.flows.launch import project_flow
 from wqcast.flows.outcome import due, live_run, nightly_name
 from wqcast.flows.stages import ingest, stage, train_and_forecast, validate
@@ -34,6 +36,8 @@ def nightly(folder: str, as_of: str = "now", models: list[str] | None = None) ->
 def _group(run: Run, pool: Workers, night: Night, name: str) -> None:
     if night.to_forecast:
         results = train_and_forecast(run, pool, night.origin)
-        components = stage(run, "decompose", name, lambda: decompose(night.origin, results.states))
+        components = pd.DataFrame()
+        with isolated(run, f"{name} components"):
+            components = stage(run, "decompose", name, lambda: decompose(night.origin, results.states))
         stage(run, "publish", name, lambda: night.publish(results, components))
     stage(run, "verify", name, lambda: repairing(night.origin.project, run, night.review))

@@ -19,7 +19,7 @@ from wqcast.tasks.publish.results import Results, tabulate
 from wqcast.tasks.publish.tables import Output
 from wqcast.tasks.runs import Run
 from wqcast.tasks.train import plan_members
-from wqcast.tasks.warn import plan_classifiers, warn
+from wqcast.tasks.warn import Warnings, plan_classifiers, warn
 
 T = TypeVar("T")
 
@@ -64,7 +64,9 @@ def train_and_forecast(run: Run, pool: Workers, origin: Origin) -> Results:
         else:
             trained = pool.run(jobs, origin.name)
     forecast = stage(run, "forecast", origin.name, lambda: make_forecast(origin, members, trained[: len(members)]))
-    warnings = stage(run, "warn", origin.name, lambda: warn(origin, forecast, trained[len(members) :]))
+    warnings = Warnings(problems=["the forecast is published without risks or classes."])
+    with isolated(run, f"{origin.name} warnings"):
+        warnings = stage(run, "warn", origin.name, lambda: warn(origin, forecast, trained[len(members) :]))
     run.note(origin.name, forecast.problems + warnings.problems, forecast.notices + warnings.notices)
     with run.stage("publish"):
         return tabulate(origin, forecast, warnings)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from wq_models.timegrid import Grid
 from wqcast.tasks.errors import UserError
+from wqcast.tasks.freshness import stale_after
 from wqcast.tasks.ingest import load_outlooks, load_readings
 from wqcast.tasks.interpolate import Timeline
 from wqcast.tasks.project import Project
@@ -35,21 +36,27 @@ def run_moment(project: Project, as_of: str, now: pd.Timestamp) -> pd.Timestamp 
         return now if as_of == "now" else None
     moment, settings = parse_time(as_of, project.settings.timezone, "--as-of"), project.settings
     grids = [settings.grid(group) for group in settings.groups.values()]
-    # A forecast dated ahead would make every real night before that date look like a late run.
+    # One step ahead is as far as `latest` can reach.
     if any(grid.index(int(moment.timestamp())) > grid.index(int(now.timestamp())) + 1 for grid in grids):
         raise UserError(f"--as-of {as_of} is in the future. Use a past time, `now` or `latest`.")
     return moment
 
 
 def _latest(project: Project, readings: pd.DataFrame) -> pd.Timestamp:
-    """The end of the newest target reading's step. Readings dated ahead of the clock are passed over."""
-    now, ends = pd.Timestamp.now("UTC"), []
+    """The end of the newest target reading's step. Readings dated ahead of the clock are passed over.
+
+    The step is the shortest among the groups still fresh by then: at the end of a lab's month, the sondes are stale.
+    """
+    now, found = pd.Timestamp.now("UTC"), []
     for group in project.settings.groups.values():
         own = readings.parameter.isin(group.targets) & (readings.end <= now)
         for column, names in (("station", group.stations), ("source", group.sources)):
             own &= readings[column].isin(names) if names else True
         if own.any():
-            newest = max(int(readings.start[own].max().timestamp()), int(readings.end[own].max().timestamp()) - 1)
-            grid = project.settings.grid(group)
-            ends.append((newest, -int(grid.start(grid.index(newest) + 1))))
-    return stamp(-max(ends)[1]) if ends else now
+            start, end = (int(readings[edge][own].max().timestamp()) for edge in ("start", "end"))
+            found.append((group, max(start, end - 1)))
+    if not found:
+        return now
+    newest = max(time for _, time in found)
+    grids = [project.settings.grid(group) for group, time in found if newest - time <= stale_after(group, 0, 0)]
+    return stamp(min(int(grid.start(grid.index(newest) + 1)) for grid in grids))

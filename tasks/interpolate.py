@@ -74,7 +74,10 @@ class Timeline:
         row = np.where(own, pd.Index(self.stations).get_indexer(station.categories)[station_code], -1)
         row = np.where(site >= 0, len(self.stations) + site, row)
         start, end, available, flagged = (seconds(readings[n]) for n in ("start", "end", "available_at", "flagged_at"))
-        value = readings.value.to_numpy() * np.where(readings.qualifier == "<", 0.5, 1)
+        # An amount under its detection limit counts as half of it. A pH or a temperature has no such zero.
+        amounts = [name for name, each in settings.glossary.items() if each.low in (0, -np.inf)]
+        halved = (readings.qualifier == "<") & (readings.value > 0) & readings.parameter.isin(amounts)
+        value = readings.value.to_numpy() * np.where(halved, 0.5, 1)
         rank, flag = readings["rank"].to_numpy(np.int64) << 40, readings.flag.to_numpy(np.int8)
         origin = (source_code << 24) + station_code
         reason = readings.reason.cat.codes.to_numpy(np.int16) + 1
@@ -123,13 +126,9 @@ class Timeline:
             for name, each in spans.items()
             if each.step.size
             for part in (
-                name,
-                each.step,
-                each.row,
-                each.value,
-                each.flag,
-                each.priority,
-                each.flagged <= moment.timestamp(),
+                self.settings.glossary[name],
+                *(each.step, each.row, each.value, each.shared, each.priority),
+                *(each.flag, each.reason, each.flagged <= moment.timestamp()),
             )
         ]
         return fingerprint(self.stations, self.grid, self._served, *parts)

@@ -30,10 +30,14 @@ def check_nightly(folder: str, as_of: str = "now", models: list[str] | None = No
     return project
 
 
-def _overtaken(project: Project, moment: pd.Timestamp) -> int | None:
+def _overtaken(project: Project, moment: pd.Timestamp, now: pd.Timestamp) -> int | None:
     """The newest origin that any group has forecast, if a run at `moment` comes before it."""
-    newest = [max(Lineage(project, LIVE, name).times(), default=0) for name in project.settings.groups]
-    return max(newest) if max(newest) > moment.timestamp() else None
+    newest, clock = 0, int(now.timestamp())
+    for name, group in project.settings.groups.items():
+        time, grid = max(Lineage(project, LIVE, name).times(), default=0), project.settings.grid(group)
+        # An origin ahead of the clock, which `latest` can give, must not make the real nights before it late.
+        newest = max(newest, time if time <= clock else int(grid.start(grid.index(clock))))
+    return newest if newest > moment.timestamp() else None
 
 
 class Night:
@@ -42,7 +46,7 @@ class Night:
     def __init__(self, project: Project, inputs: Inputs, name: str, run: Run) -> None:
         self._inputs, self._run, self._now = inputs, run, max(run.started_at, inputs.moment)
         settings, group = project.settings, project.settings.groups[name]
-        newer = _overtaken(project, inputs.moment)
+        newer = _overtaken(project, inputs.moment, run.started_at)
         self.late = run.late = newer is not None
         if newer is not None:
             when = local(stamp(newer), settings.timezone)
@@ -63,7 +67,7 @@ class Night:
         origin, run = self.origin, self._run
         series, settings = origin.series, origin.project.settings
         known = len(run.problems)
-        run.note(origin.name, gaps_in_service(series, settings, origin.group), [])
+        run.note(origin.name, gaps_in_service(series, origin.steps, settings, origin.group), [])
         for station, target in np.argwhere(series.status == STALE):
             name = f"{series.stations[station]} {series.targets[target]} ({origin.name})"
             run.stale[name] = local(stamp(series.last_time[station, target]), settings.timezone)
@@ -72,7 +76,9 @@ class Night:
     def publish(self, results: Results, components: pd.DataFrame) -> None:
         if not self.late:
             self._lineage.save(self._time, Checkpoint(results.states))
-            self._lineage.keep(set(self._lineage.times()[-self.origin.project.settings.operations.keep_checkpoints :]))
+            # A later one is from a shorter step, or ahead of the clock, and would be taken for the next parent.
+            times = [time for time in self._lineage.times() if time <= self._time]
+            self._lineage.keep(set(times[-self.origin.project.settings.operations.keep_checkpoints :]))
         publish_origin(self.origin, results)
         if not self.late:
             publish_current(self.origin, results.rows["forecasts"], components)

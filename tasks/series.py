@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wq_models.history import History
+from wq_models.checks import FAIL
+from wq_models.history import History, Steps
 from wq_models.windows import MIN_READINGS
 from wqcast.tasks.freshness import stale_after
 from wqcast.tasks.settings import Settings
@@ -30,6 +31,9 @@ class Series:
     @property
     def fresh(self) -> NDArray[np.bool_]:
         return (self.status == OK) | (self.status == SHORT)
+
+    def named(self, chosen: NDArray[np.bool_]) -> list[str]:
+        return [f"{self.stations[station]} {self.targets[target]}" for station, target in np.argwhere(chosen)]
 
     def newest(self) -> pd.Timestamp | None:
         times = self.last_time[np.isfinite(self.last_value)]
@@ -70,15 +74,20 @@ def listing(names: list[str]) -> str:
     return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
 
 
-def gaps_in_service(series: Series, settings: Settings, group: Group) -> list[str]:
+def gaps_in_service(series: Series, steps: Steps, settings: Settings, group: Group) -> list[str]:
     """What cannot be forecast although it should be."""
     stale = [
         f"{series.stations[s]} {series.targets[t]} (newest {local(stamp(series.last_time[s, t]), settings.timezone)})"
         for s, t in np.argwhere(series.status == STALE)
     ]
     unmeasured = series.status == UNMEASURED
-    lacking = [series.targets[t] for t in np.flatnonzero(np.isnan(series.last_value).all(axis=0))]
-    lacking += [series.stations[s] for s in np.flatnonzero(unmeasured.all(axis=1))]
+    targets, stations = np.isnan(series.last_value).all(axis=0), unmeasured.all(axis=1)
+    # A station need not measure every target, but one whose readings arrive and are all withheld does measure it.
+    recent = steps.flag[..., -1 - int(stale_after(group, 0, 0)) // group.step.seconds :]
+    withheld = (recent[:, [steps.history.names.index(target) for target in series.targets]] == FAIL).any(axis=2)
+    lacking = [series.targets[t] for t in np.flatnonzero(targets)]
+    lacking += [series.stations[s] for s in np.flatnonzero(stations)]
+    lacking += series.named(unmeasured & withheld & ~targets & ~stations[:, None])
     lacking += silent_stations(series, settings, group)
     return [
         f"{message}: {listing(names)}."
@@ -88,6 +97,6 @@ def gaps_in_service(series: Series, settings: Settings, group: Group) -> list[st
 
 
 def too_short(series: Series) -> list[str]:
-    names = [f"{series.stations[s]} {series.targets[t]}" for s, t in np.argwhere(series.status == SHORT)]
+    names = series.named(series.status == SHORT)
     message = f"too short to train on (under {MIN_READINGS} steps with readings), so forecast by the baselines"
     return [f"{message}: {listing(names)}."] if names else []

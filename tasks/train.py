@@ -25,18 +25,22 @@ def state_key(brief: Brief) -> str:
     return f"{brief.model}:{'+'.join(brief.targets)}"
 
 
+def _measured(origin: Origin) -> list[str]:
+    """The targets that some station is fresh enough to forecast."""
+    return [origin.group.targets[at] for at in np.flatnonzero(origin.series.fresh.any(axis=0))]
+
+
 def briefs(origin: Origin) -> list[Brief]:
     """One per member and target, or one per joint member. Persistence always runs, as the fallback."""
     training, targets = origin.project.settings.training, tuple(origin.group.targets)
     folder = origin.project.folder / training.pretrained
     pretrained = str(folder.resolve()) if folder.is_dir() else training.pretrained
     common = (origin.group.leads, training.effort, training.fitness, training.device, pretrained)
-    measured = [targets[at] for at in np.flatnonzero(origin.series.fresh.any(axis=0))]
     return [
         Brief(model, served, *common)
         for model, entry in FORECASTERS.items()
         if model in origin.group.models or model == FALLBACK
-        for served in ([targets] if entry.joint else [(target,) for target in measured])
+        for served in ([targets] if entry.joint else [(target,) for target in _measured(origin)])
     ]
 
 
@@ -84,8 +88,10 @@ def plan_members(origin: Origin) -> list[MemberJob]:
         saved = origin.parent.states.get(state_key(brief))
         action = _action(origin, brief, saved)
         jobs.append(MemberJob(brief, origin.history, origin.stations, action, None if action == "search" else saved))
+    measured = _measured(origin)
     unproven = [
-        job.action == "search" and not any((t, job.brief.model) in origin.record.forecasts for t in job.brief.targets)
+        job.action == "search"
+        and any((t, job.brief.model) not in origin.record.forecasts for t in job.brief.targets if t in measured)
         for job in jobs
     ]
     if not any(unproven):

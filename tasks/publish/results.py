@@ -45,8 +45,8 @@ def tabulate(origin: Origin, forecast: Forecast, warnings: Warnings) -> Results:
     )
 
 
-def publish_origin(origin: Origin, results: Results, chain: str = "", overwrite: bool = False) -> bool:
-    """False if an issued forecast already holds this origin, and stays."""
+def publish_origin(origin: Origin, results: Results, chain: str = "", overwrite: bool = False) -> None:
+    """A backfill writes nothing where an issued forecast holds the origin, unless told to `overwrite`."""
     output, name = Output(origin.project), file_name(origin.name, origin.as_of)
     common = {"group": origin.name, "as_of": origin.as_of, "kind": origin.kind, "issued_at": pd.Timestamp.now("UTC")}
     grid = origin.history.grid
@@ -54,13 +54,12 @@ def publish_origin(origin: Origin, results: Results, chain: str = "", overwrite:
     about |= {"origin": str(origin.history.origin), "leads": str(origin.group.leads), "written": str(time.time_ns())}
     with output.lock():
         if origin.kind == BACKFILL and not overwrite and output.metadata("forecasts", name).get("kind") == ISSUED:
-            return False
+            return
         for part, scores in results.metrics.items():
             output.write("metrics", file_name(origin.name, origin.as_of, part), scores, **common)
         # The forecast goes last: a backfill takes it as the sign that the origin is done.
         for table, found in sorted(results.rows.items(), key=lambda item: item[0] == "forecasts"):
             output.write(table, name, found, about if table == "forecasts" else None, **common)
-    return True
 
 
 def publish_unknown_risks(origin: Origin) -> None:

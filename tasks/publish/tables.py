@@ -12,8 +12,8 @@ from wqcast.tasks.project import Project
 from wqcast.tasks.publish.schemas import SCHEMAS
 from wqcast.tasks.storage import lock, read_metadata, write_parquet
 
-# Holds a table's columns while it has no rows, since DuckDB cannot read an empty folder.
-PLACEHOLDER = "empty.parquet"
+# Holds a table's columns while it has no rows, since DuckDB cannot read an empty folder. No group can have its name.
+PLACEHOLDER = "@empty.parquet"
 
 
 def file_name(group: str, as_of: pd.Timestamp, *more: str) -> str:

@@ -41,12 +41,17 @@ def verify(project: Project, group: str, timeline_on: Callable[[Grid], Timeline]
         timeline = timeline_on(Grid(Duration.parse(about["step"]), int(about["offset"])))
         first, last = int(about["origin"]), int(about["origin"]) + int(about["leads"])
         inputs = fingerprint(about["written"], timeline.digest(first, last, now))
-        if output.metadata("verified", path.name).get("inputs") == inputs:
+        if (done := output.metadata("verified", path.name)).get("inputs") == inputs:
             continue
         with output.lock():
             rows = output.read([path])
             truth = timeline.between(first, last, now, list(rows.parameter.cat.categories)).history
-            output.write("verified", path.name, with_readings(rows, truth), {"inputs": inputs})
+            verified = [with_readings(rows, truth)]
+            if done.get("written") == about["written"]:
+                # A series that has left the group, or changed its name, keeps what was verified of it.
+                before = output.read([output.folder / "verified" / path.name])
+                verified.append(before[~(before.station.isin(truth.stations) & before.parameter.isin(truth.names))])
+            output.write("verified", path.name, joined(verified), {"inputs": inputs, "written": about["written"]})
 
 
 def _newest(paths: list[Path]) -> list[Path]:
@@ -67,7 +72,7 @@ def publish_metrics(
     kind: str,
     span: tuple[pd.Timestamp, pd.Timestamp],
     now: pd.Timestamp,
-) -> pd.DataFrame:
+) -> None:
     """Score the forecasts of one kind made within `span`, and their members, on the readings known by `now`."""
     output, grid = Output(project), timeline.grid
     earliest, latest = (file_name(group, as_of) for as_of in span)
@@ -86,4 +91,3 @@ def publish_metrics(
             scores = scores.drop_duplicates(["station", "parameter", "model", "band"])
     with output.lock():
         output.write("metrics", file_name(group, span[1], kind), scores, group=group, as_of=span[1])
-    return scores

@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from support.projects import END, simulated_readings, table
-from wq_models.forecasters.baselines import SeasonalNaive
+from support.projects import END, ago, edit, simulated_readings, table
+from wq_models.forecasters.baselines import Persistence, SeasonalNaive
 from wq_models.history import QUANTILES
 from wqcast.flows.backfill import backfill
 from wqcast.flows.nightly import nightly
@@ -15,16 +15,6 @@ from wqcast.tasks.errors import RunFailed, UserError
 from wqcast.tasks.publish.schemas import SCHEMAS
 
 UTC_END = END.tz_localize("UTC")
-
-
-def ago(span):
-    return (END - pd.Timedelta(span)).isoformat()
-
-
-def edit(folder, old, new):
-    settings = Path(folder) / "wqcast.toml"
-    assert old in settings.read_text()
-    settings.write_text(settings.read_text().replace(old, new))
 
 
 def test_every_table_reads_as_it_is_in_pandas_and_duckdb(make_project):
@@ -181,3 +171,30 @@ def test_a_filled_month_is_published_on_a_monthly_grid(make_project):
     rows = table(folder, "readings")
     assert len(rows) == 30 and rows.loc[10, ["value", "filled"]].tolist() == [6.0, True]
     assert table(folder, "forecasts").lead_hours.tolist() == [0, 31 * 24]
+
+
+def test_a_sensor_whose_readings_are_all_withheld_is_named(make_project):
+    readings = simulated_readings(stations="ABC")
+    readings["ph"] = readings.ph.mask(readings.station == "B", 20).mask(readings.station == "C")
+    run = nightly(make_project(readings, targets=["do", "ph"]), "latest")
+    assert run.problems == ["rivers: no accepted readings: B ph."]
+
+
+def test_a_fresh_series_that_no_model_forecasts_is_named(make_project, monkeypatch):
+    predict = Persistence.predict
+
+    def blind_to_b(model, history, stations):
+        return np.where((stations == 1)[:, None, None, None], np.nan, predict(model, history, stations))
+
+    monkeypatch.setattr(Persistence, "predict", blind_to_b)
+    run = nightly(make_project(), "latest")
+    assert run.outcome == "partial" and "no model could forecast B do" in run.problems[0]
+
+
+@pytest.mark.parametrize("stage", ["wqcast.flows.nightly.decompose", "wqcast.flows.stages.warn"])
+def test_a_stage_after_the_forecast_cannot_cost_it(make_project, monkeypatch, stage):
+    monkeypatch.setattr(stage, lambda *_: 1 / 0)
+    folder = make_project(group='limits = [{ parameter = "do", lower = 1 }]')
+    run = nightly(folder, "latest")
+    assert run.outcome == "partial" and "ZeroDivisionError" in run.problems[0]
+    assert table(folder, "latest").q50.notna().sum() == 12 and table(folder, "risks").empty == stage.endswith("warn")

@@ -12,7 +12,6 @@ import pytest
 
 from support.projects import END, assert_same, simulated_readings, table
 from wq_models.forecasters.baselines import SeasonalNaive
-from wqcast.flows import nightly as nightly_module
 from wqcast.flows import outcome, stages
 from wqcast.flows.backfill import backfill
 from wqcast.flows.nightly import nightly
@@ -35,13 +34,13 @@ def broken(*_, **__):
 
 
 def test_a_group_that_fails_costs_only_itself(make_project, monkeypatch):
-    folder, decompose = make_project(more=DAILY), nightly_module.decompose
-    monkeypatch.setattr(nightly_module, "decompose", lambda o, s: broken() if o.name == "rivers" else decompose(o, s))
+    folder, plan = make_project(more=DAILY), stages.plan_members
+    monkeypatch.setattr(stages, "plan_members", lambda origin: broken() if origin.name == "rivers" else plan(origin))
     run = nightly(folder, "latest")
     assert (run.outcome, run.problems) == ("partial", ["rivers: failed: ValueError: out of order"])
     assert set(table(folder, "forecasts").group) == {"daily"}
 
-    monkeypatch.setattr(nightly_module, "decompose", broken)
+    monkeypatch.setattr(stages, "plan_members", broken)
     with pytest.raises(RunFailed, match=r"No forecast could be published.*out of order"):
         nightly(folder, "latest")
     assert list(table(folder, "runs").outcome) == ["partial", "failed"]

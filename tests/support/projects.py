@@ -57,6 +57,16 @@ models = {json.dumps(list(models))}
     return str(folder)
 
 
+def ago(span):
+    return (END - pd.Timedelta(span)).isoformat()
+
+
+def edit(folder, old, new):
+    settings = Path(folder) / "wqcast.toml"
+    assert old in settings.read_text()
+    settings.write_text(settings.read_text().replace(old, new))
+
+
 def table(folder, name):
     """A published table, read as a user would, without its timings."""
     return pd.read_parquet(Path(folder) / "output" / name).drop(columns=TIMINGS, errors="ignore")

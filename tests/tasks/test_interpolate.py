@@ -80,3 +80,9 @@ def test_a_weather_forecast_is_usable_only_after_it_was_issued(steps_at):
     history = steps_at("2024-01-01 08:00", **sources).history
     assert history.outlooks[0].values[np.isfinite(history.outlooks[0].values)].tolist() == [1]
     assert history.names == ("do",)
+
+
+def test_only_an_amount_under_its_limit_is_halved(steps_at):
+    lab = "station,time,do,ph,water_temp\nA,2024-01-01 01:00,<0.5,<4,<2\nA,2024-01-01 05:00,8,7,3\n"
+    steps = steps_at("2024-01-01 08:00", lab=(lab, ""))
+    assert [values(steps, name)[0] for name in ("do", "ph", "water_temp")] == [0.25, 4, 2]
