@@ -9,6 +9,7 @@ from wq_models.decomposition import modwt, modwt_boundary, vmd_windows
 from wq_models.gaps import filled_windows
 from wq_models.results import State
 from wqcast.tasks.origin import Origin
+from wqcast.tasks.series import OK
 from wqcast.tasks.times import stamps
 
 SPAN = 96
@@ -23,7 +24,7 @@ def decompose(origin: Origin, states: dict[str, State]) -> pd.DataFrame:
         for model in ("modwt-da-lstm", "pso-vmd-lstm"):
             settings |= states.get(f"{model}:{target}", State()).notes.get("settings", {})
         wavelet, level = settings["wavelet"], settings["level"]
-        rows, at = np.flatnonzero(origin.series.status[:, column] == "ok"), [history.names.index(target)]
+        rows, at = np.flatnonzero(origin.series.status[:, column] == OK), [history.names.index(target)]
         length, ends = SPAN + modwt_boundary(wavelet, level), np.full(len(rows), history.length)
         values, known = np.ascontiguousarray(history.values[:, at]), np.ascontiguousarray(history.known[:, at])
         windows = filled_windows(values, known, rows, ends, length, history.max_gap)[0][:, 0]

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wq_models.ensemble import Combined, combine
+from wq_models.forecasters.registry import FORECASTERS
 from wq_models.history import LEVELS
 from wq_models.member import MemberJob, MemberResult
 from wq_models.record import Key, Record
 from wq_models.results import State
 from wq_models.windows import Anchors, Floats
 from wqcast.tasks.origin import RECORD, Origin
-from wqcast.tasks.series import listing, too_short
+from wqcast.tasks.series import OK, listing, too_short
 from wqcast.tasks.train import FALLBACK, member_states
 
 ENSEMBLE = "ensemble"
@@ -41,11 +42,12 @@ def make_forecast(origin: Origin, jobs: list[MemberJob], results: list[MemberRes
     hindcast = Record()
     for job, result in zip(jobs, results, strict=True):
         keys = [(target, job.brief.model) for target in job.brief.targets]
+        served = origin.series.fresh if FORECASTERS[job.brief.model].baseline else origin.series.status == OK
         for column, key in enumerate(keys if result.forecast is not None else ()):
             assert result.forecast is not None
             members[key] = np.full((len(history.stations), group.leads, len(LEVELS)), np.nan, np.float32)
             members[key][job.stations] = result.forecast[:, column]
-            members[key][~origin.series.fresh[:, group.targets.index(key[0])]] = np.nan
+            members[key][~served[:, group.targets.index(key[0])]] = np.nan
         if job.hindcast and result.hindcast is not None:
             found = dict(zip(keys, result.hindcast.swapaxes(0, 1), strict=True))
             hindcast = hindcast.merge(Record.of(history, job.hindcast, found))
@@ -68,7 +70,7 @@ def make_forecast(origin: Origin, jobs: list[MemberJob], results: list[MemberRes
         problems.append(f"no model could forecast {listing(missed)}. A longer `step` may suit these readings.")
     untrained = list(dict.fromkeys(r.brief.model for r in results if r.forecast is None and not r.failure))
     notices = too_short(origin.series)
-    if untrained and (origin.series.status == "ok").any():
+    if untrained and (origin.series.status == OK).any():
         notices.append(f"the history is too short to train {listing(untrained)}; other models are used.")
     chosen = {key: quantiles for key, quantiles in members.items() if key[1] in group.models}
     return Forecast(published, labels, chosen, hindcast, results, states, problems, notices)

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from wq_models.checks import FAIL
 from wq_models.history import History, Steps
-from wq_models.windows import MIN_READINGS
+from wq_models.windows import MIN_READINGS, context_length
 from wqcast.tasks.freshness import stale_after
 from wqcast.tasks.settings import Settings
 from wqcast.tasks.settings.groups import Group
 from wqcast.tasks.times import local, stamp
 
 OK, SHORT, STALE, UNMEASURED, RETIRED = "ok", "short", "stale", "no readings", "retired"
+MIN_IN_WINDOW = 4  # no model is trained on a window with fewer readings
 NAMED = 8  # series named in one message
 
 
@@ -55,6 +56,10 @@ def survey(history: History, settings: Settings, group: Group) -> Series:
 
     status = np.full(found.shape, OK, object)
     status[history.measured[:, columns].sum(axis=2) < MIN_READINGS] = SHORT
+    # A window is scaled by its own spread, which the first readings after a long outage understate many times over.
+    window = context_length(history)
+    needed = np.clip(window * step // (2 * cadence), MIN_IN_WINDOW, MIN_READINGS)
+    status[(recent >= max(0, history.length - window)).sum(axis=2) < needed] = SHORT
     status[age > stale_after(group, cadence, delay.clip(0))] = STALE
     status[found == 0] = UNMEASURED
     status[[name in settings.stations and settings.stations[name].retired for name in history.stations]] = RETIRED
@@ -98,5 +103,5 @@ def gaps_in_service(series: Series, steps: Steps, settings: Settings, group: Gro
 
 def too_short(series: Series) -> list[str]:
     names = series.named(series.status == SHORT)
-    message = f"too short to train on (under {MIN_READINGS} steps with readings), so forecast by the baselines"
+    message = f"too short to train on (under {MIN_READINGS} recent steps with readings), so forecast by the baselines"
     return [f"{message}: {listing(names)}."] if names else []

@@ -180,3 +180,15 @@ def test_mistakes_are_refused_before_anything_is_written(make_project, arguments
     with pytest.raises(UserError, match=message):
         backfill(folder, *arguments)
     assert not (Path(folder) / "output").exists()
+
+
+def test_as_known_forecasts_from_a_reading_as_it_stood_before_its_correction(make_project):
+    readings = simulated_readings()
+    folder = make_project(readings)
+    backfill(folder, "2024-02-25", "2024-02-26", as_known=True)
+    before = table(folder, "forecasts")
+    readings.assign(do=readings.do + 1).to_csv(Path(folder) / "readings.csv", index=False)
+    assert backfill(folder, "2024-02-25", "2024-02-26", as_known=True).origins == 0
+    pd.testing.assert_frame_equal(table(folder, "forecasts"), before)
+    backfill(folder, "2024-02-25", "2024-02-26")
+    assert list(table(folder, "forecasts").q50) == pytest.approx(list(before.q50 + 1))

@@ -80,6 +80,17 @@ def test_a_short_series_falls_back_and_does_not_stop_the_others(make_project):
     }
 
 
+def test_a_station_back_from_a_long_outage_gets_no_false_certainty(make_project):
+    readings = simulated_readings(days=100, stations="ABC")
+    back = (readings.time < ago("60D")) | (readings.time >= ago("4h"))
+    weekly = readings.index % 42 == 17  # sparse, but no more so than it always was
+    readings = readings[(readings.station == "A") | np.where(readings.station == "B", back, weekly)]
+    folder = make_project(readings, models=["lightgbm"])
+    assert nightly(folder, "latest").outcome == "ok"
+    latest = table(folder, "latest").groupby("station").first()
+    assert list(latest.status) == ["ok", "short", "ok"] and (latest.q95 - latest.q05).min() > 0.5
+
+
 def test_one_reading_is_enough_for_a_forecast(make_project):
     folder = make_project(simulated_readings(stations=["A"]).tail(1), models=["pooled-mlp", "lightgbm", "svr"])
     assert nightly(folder, "latest").outcome == "ok"
