@@ -10,7 +10,7 @@ from wqcast.tasks.ingest.knowledge import WORDS, by_script, key, plain, stem
 from wqcast.tasks.ingest.units import conversion, is_unit, split_species
 
 TEMPERATURE = "temperature"  # of the water or of the air: the rest of the table decides
-_CODE = re.compile(r"p?(\d{5})(?: \(.*)?|(?:\d+|x)_(?:.*_)?(\d{5})_000(?:00|03|06|11)|\d+_(?!0000\d)(\d{5})")
+_CODE = re.compile(r"p?(\d{5})(?: \(.*)?|(?:\d+|x)_(?:.*_)?(\d{5})_000(?:00|03|06|08|11)|\d+_(?!0000\d)(\d{5})")
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import pandas as pd
 
 from wq_models.parameters import PARAMETERS
 from wqcast.tasks.ingest.companions import unit_column, with_flags
-from wqcast.tasks.ingest.knowledge import MARKS, WORDS, identity, place, plain, stem
+from wqcast.tasks.ingest.knowledge import MARKS, identity, place, plain, stem
 from wqcast.tasks.ingest.labels import TEMPERATURE, Match, recognise, recognise_declared, recognise_tag, settle
+from wqcast.tasks.ingest.namesakes import namesakes
 from wqcast.tasks.ingest.recipe import Recipe
 from wqcast.tasks.ingest.sheet import Sheet, combine
 from wqcast.tasks.ingest.structure import known_format, usual_cell
@@ -90,13 +91,7 @@ def _recognised(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe) 
     for name, match in found.items():
         if match and match.unit in ("", "?") and (column := _unit_column(sheet, name, layout, found)):
             found[name] = replace(match, unit=usual_cell(sheet, column) or match.unit)
-    if any(match and match.parameter in ("do", "ph", "conductivity") for match in found.values()):
-        depths = (
-            name
-            for name, match in found.items()
-            if match and stem(name) == "pressure" and match.unit in WORDS["depth_units"]
-        )
-        found |= dict.fromkeys(list(depths))
+    found |= dict.fromkeys(namesakes({name: match for name, match in found.items() if match}, not layout.label_columns))
     others = [PARAMETERS[match.parameter] for match in found.values() if match and match.parameter in PARAMETERS]
     airy = [other.weather or other.name.startswith("pm") for other in others if other.name != "pressure"]
     explicit = {other.name for other in others}
@@ -132,10 +127,11 @@ def _infer(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mappi
         tally.say(f"no unit is stated for {listing(assumed)}, so the standard one is assumed; check it")
     if not mapping.columns:
         why = "".join(f" {name!r} {reason}." for name, reason in list(mapping.ignored.items())[:3])
-        example = next((name for name in reversed(names)), "name")
+        example = json.dumps(next(iter([*mapping.ignored, *reversed(names)]), "name"), ensure_ascii=False)
+        parameter = next(iter(re.findall(r"looks like (\w+)", why)), "do")
         raise NoTable(
             f"found no known parameter among {listing(names or sheet.names)}.{why} Say what a column or tag holds with "
-            f'columns = {{ {json.dumps(example, ensure_ascii=False)} = {{ parameter = "do", unit = "mg/L" }} }}'
+            f'columns = {{ {example} = {{ parameter = "{parameter}", unit = "{recipe.units[parameter]}" }} }}'
         )
 
 
@@ -182,7 +178,9 @@ def _follow(sheet: Sheet, names: list[str], layout: Layout, recipe: Recipe, mapp
         for name in _labels_for(given, names, layout) if layout.label_columns else [sheet.need(given)]:
             mapping.columns[name] = column.model_copy(update={"unit": _unit(given, name, column, layout, recipe)})
     rest = [name for name in names if name not in mapping.columns]
-    for name, match in _recognised(sheet, rest, layout, recipe).items():
+    # What a column holds may depend on the others, listed or not.
+    found = _recognised(sheet, names, layout, recipe) if rest else {}
+    for name, match in ((name, found.get(name)) for name in rest):
         if isinstance(match, Match) and match.parameter not in PARAMETERS:
             mapping.columns[name] = Column(parameter=match.parameter, unit=match.unit)
         elif isinstance(match, Match):

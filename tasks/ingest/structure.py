@@ -12,20 +12,33 @@ from wqcast.tasks.ingest.knowledge import FORMATS, MARKS, WORDS, ZONE_IN_NAME, f
 from wqcast.tasks.ingest.labels import recognise
 from wqcast.tasks.ingest.sheet import Sheet
 from wqcast.tasks.ingest.stamps import bare_clock, clock_in_date, is_date, parse_clock
-from wqcast.tasks.ingest.tally import NoTable, Tally, listing
+from wqcast.tasks.ingest.tally import NoTable, Refused, Tally, listing
 from wqcast.tasks.ingest.values import meaning
 from wqcast.tasks.settings.sources import Layout
 
 _COUNTED = r"\d{5}(\.\d+)?|\d{9,13}(\.\d+)?(e\+?\d+)?|1\.\d+e\+\d+"
+_MIDNIGHT = r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?[Aa][Mm])$"
+
+
+def _format(sheet: Sheet) -> dict[str, Any]:
+    for known in FORMATS:
+        titled = "title" in known and any(re.search(known["title"], line) for line in sheet.title)
+        if titled or ("has" in known and all(map(sheet.find, known["has"]))):
+            return known
+    return {}
 
 
 def known_format(sheet: Sheet) -> Layout:
     """What is known of the table's format, if it is a known one."""
-    for known in FORMATS:
-        titled = "title" in known and any(re.search(known["title"], line) for line in sheet.title)
-        if titled or ("has" in known and all(map(sheet.find, known["has"]))):
-            return Layout.model_validate(known["layout"])
-    return Layout()
+    return Layout.model_validate(_format(sheet).get("layout", {}))
+
+
+def _warn_of_format(sheet: Sheet, layout: Layout, tally: Tally) -> None:
+    known = _format(sheet)
+    if "refuse" in known and not layout.columns:
+        raise Refused(f"it is in the format of the {known['name']}: {known['refuse']}")
+    if "zone_notice" in known and not layout.timezone:
+        tally.say(f"{known['zone_notice']}; set the source's timezone")
 
 
 def _sample(sheet: Sheet, name: str) -> list[str]:
@@ -77,6 +90,15 @@ def _time_columns(sheet: Sheet) -> list[str]:
     date = max(timed or dates, key=lambda name: bool(_zone_in(name)) and bool(timed or clocks))
     clocks.sort(key=lambda name: _zone_in(name) != _zone_in(date))
     return [date] if timed else [date, *clocks[:1]]
+
+
+def _only_midnights(sheet: Sheet, times: list[str]) -> bool:
+    """Whether the times are dates that a database or a script wrote with a clock of zeros."""
+    if len(times) > 1 or not _mostly(sheet, times[0], lambda text: re.search(_MIDNIGHT, text)):
+        return False
+    cells = sheet[times[0]].categories
+    clocked = cells[cells.str.contains(r"\d:\d\d")]
+    return len(clocked) > 2 and bool(clocked.str.contains(_MIDNIGHT).all())
 
 
 def _first(sheet: Sheet, role: str, taken: list[str]) -> list[str]:
@@ -131,6 +153,7 @@ def _hidden_station(sheet: Sheet, times: list[str], taken: list[str]) -> list[st
 
 def infer_structure(sheet: Sheet, layout: Layout, tally: Tally) -> Layout:
     """Fill in the roles of columns that the layout leaves open."""
+    _warn_of_format(sheet, layout, tally)
     times = layout.time_columns or _time_columns(sheet)
     found: dict[str, Any] = {"time_columns": times}
     taken = [sheet.need(name) for name in times]
@@ -147,6 +170,7 @@ def infer_structure(sheet: Sheet, layout: Layout, tally: Tally) -> Layout:
         stations = _hidden_station(sheet, times + labels, taken + labels)
         if stations:
             tally.say(f"took {stations[0]!r} for the station, since it tells apart rows with the same time")
+        stations = stations or _first(sheet, "last_resort_station", taken)
     found["station_columns"] = stations
     found["exclude"] = {
         name: patterns
@@ -156,7 +180,12 @@ def infer_structure(sheet: Sheet, layout: Layout, tally: Tally) -> Layout:
     }
     found |= known_format(sheet).model_dump(exclude_defaults=True, exclude={"columns"})
     given = layout.model_dump(exclude_unset=True, exclude_none=True)
-    return Layout.model_validate({name: value for name, value in found.items() if value} | given)
+    whole = {name: value for name, value in found.items() if value} | given
+    if not whole.keys() & {"columns", "stamps", "period", "end_column"} and _only_midnights(sheet, times):
+        # As an instant, a day's mean would be known before the day was over, and in summer fall on the day before.
+        tally.say("all its times are midnight, so each value is taken to cover that day")
+        whole = {"period": "1d", "timezone": None if _zone_in(times[0]) else "standard"} | whole
+    return Layout.model_validate({name: value for name, value in whole.items() if value is not None})
 
 
 def filter_rows(sheet: Sheet, layout: Layout, tally: Tally) -> Sheet:

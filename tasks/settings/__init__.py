@@ -71,6 +71,8 @@ class Settings(Table):
                 raise ValueError(f"group name {name!r} may hold only lower-case letters, digits, - and _")
             for target in set(group.targets) - set(self.glossary):
                 raise unknown(f"target in groups.{name}", target, self.glossary)
+            for target in (target for target in group.targets if self.glossary[target].average == "direction"):
+                raise ValueError(f"groups.{name}: {target} is a direction, so only an input; remove it from targets")
             for source in set(group.sources) - set(sources):
                 raise unknown(f"source in groups.{name}", source, sources)
         self.checks.check_against(self.glossary, sources, self.timezone)

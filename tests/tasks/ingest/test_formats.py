@@ -136,6 +136,40 @@ CASES = {
         "2020-01-01 01:00,south,\n",
         [("north", "ph", "2020-01-01 00:00", 7, ""), ("south", "ph", "2020-01-01 00:00", 8, "")],
     ),
+    "cities that share no day": (
+        "城市,日期,PM2.5\n甲市,2020-01-01,50\n乙市,2020-01-02,60\n",
+        [("乙市", "pm25", "2020-01-02 00:00", 60, ""), ("甲市", "pm25", "2020-01-01 00:00", 50, "")],
+    ),
+    "a city does not hide its monitors": (
+        "city,monitor,date,pm25\nX,east,2020-01-01,5\nX,west,2020-01-01,6\nX,east,2020-01-02,\nX,west,2020-01-02,\n",
+        [("east", "pm25", "2020-01-01 00:00", 5, ""), ("west", "pm25", "2020-01-01 00:00", 6, "")],
+    ),
+    "NH3 among particles is a gas": (
+        "date,PM2.5,NH3,temp\n2020-01-01,50,25,3\n",
+        [("site", "air_temp", "2020-01-01 00:00", 3, ""), ("site", "pm25", "2020-01-01 00:00", 50, "")],
+    ),
+    "NH3 beside ammonium is the un-ionised part": (
+        "date,NH3 mg/L,NH4+ -N mg/L\n2020-01-01,0.01,0.4\n2020-01-02,0.01,\n",
+        [("site", "nh3n", "2020-01-01 00:00", 0.4, "")],
+    ),
+    "NH3 alone is ammonia": ("date,NH3 mg/L\n2020-01-01,0.4\n", [("site", "nh3n", "2020-01-01 00:00", 0.4, "")]),
+    "NWIS daily values give pH as a median": (
+        "site_no\tdatetime\t1_00400_00001\t2_00400_00008\n15s\t20d\t14n\t10s\n0101\t2023-07-01\t9\t7\n",
+        [("0101", "ph", "2023-07-01 00:00", 7, "")],
+    ),
+    "PurpleAir is in Fahrenheit": (
+        "time_stamp,sensor_index,temperature,pm2.5_cf_1,pm2.5_atm\n1600000000,12,50,7,6\n",
+        [("12", "air_temp", "2020-09-13 12:26", 10, ""), ("12", "pm25", "2020-09-13 12:26", 6, "")],
+    ),
+    "a method after the name": (
+        'date,"Solids, Suspended at 105 C (mg/l)",Wind Speed - Resultant (km/h),"Low Range, μS/cm"\n'
+        "2020-01-01,4,36,9\n",
+        [
+            ("site", "conductivity", "2020-01-01 00:00", 9, ""),
+            ("site", "ss", "2020-01-01 00:00", 4, ""),
+            ("site", "wind_speed", "2020-01-01 00:00", 10, ""),
+        ],
+    ),
     "merged cells": (
         "station,date,time,ph\nA,2020-01-01,08:00,7\n,,09:00,8\n",
         [("A", "ph", "2020-01-01 08:00", 7, ""), ("A", "ph", "2020-01-01 09:00", 8, "")],
@@ -184,12 +218,52 @@ def test_ambiguity_names_the_setting_that_resolves_it(read, text, cause, setting
         ("time,tz,ph\n2021-01-01 00:00,XYZT,7\n", "not a known time zone"),
         ("time (GMT 04:00),ph\n2021-01-01 00:00,7\n", "not a known time zone"),
         ("time,conductivity\n2021-01-01,0.7 mS/cm\n", "mS/cm"),
+        ('DATE,WND,CIG,TMP,DEW\n2020-01-01T00:00,"1,1,N,0010,1",,"+0100,1","+0020,1"\n', "Integrated Surface"),
+        ("date,PRCP,TMIN\n2020-01-01,1,2\n", '"PRCP" = { parameter = "rain", unit = "mm" }'),
         ("time,x,ph,do\n" + "2021-01-01,7,8\n" * 3, "shifted"),
     ],
 )
 def test_refusal_names_its_cause(read, text, cause):
     with pytest.raises(Refused, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize("clock", [" 00:00:00", "T00:00", " 12:00:00 AM"])
+def test_dates_with_a_clock_of_zeros_are_dates(read, clock):
+    def periods(clock, **layout):
+        text = "date,ph\n" + "".join(f"2021-07-0{day}{clock},7\n" for day in (1, 2, 3))
+        found = read(text, "America/New_York", **layout)
+        return found.readings[["start", "end"]].to_numpy().tolist(), found.layouts[0].model_dump(exclude_defaults=True)
+
+    days, saved = periods(clock)
+    assert days == periods("")[0] == periods(clock, **saved)[0]
+    assert all(start == end for start, end in periods(" 10:00:00")[0])
+
+
+def test_units_that_a_format_leaves_to_the_download_are_not_guessed(read):
+    text = "DATE,REPORT_TYPE,HourlyDryBulbTemperature,HourlyRelativeHumidity\n2021-07-01T00:51:00,FM-15,50,60\n"
+    found = read(text, "America/New_York")
+    assert found.rows == [("site", "humidity", "2021-07-01 05:51", 60, "")]
+    assert "states no unit" in found.ignored["HourlyDryBulbTemperature"]
+    columns = {"HourlyDryBulbTemperature": {"parameter": "air_temp", "unit": "°F"}}
+    assert read(text, "America/New_York", columns=columns).rows == [("site", "air_temp", "2021-07-01 05:51", 10, "")]
+
+
+def test_a_format_that_is_usually_in_utc_says_so_until_the_zone_is_set(read):
+    text = "station,valid,tmpf\nABC,2021-07-01 00:51,50\n"
+    assert any("UTC" in notice for notice in read(text).tally.notices)
+    assert not read(text, timezone="UTC").tally.notices
+
+
+def test_namesakes_are_left_out_and_later_runs_do_not_ask_for_them(read):
+    text = (
+        "Date Time,Temperature (°C) (777777),Barometric Pressure (mbar) (777777),Temperature (°C) (111111),"
+        "pH,Pressure (psi) (222222),NH3 mg/L,NH4-N mg/L\n2021-07-01 10:00,31,1001,18,7,15,0.01,0.4\n"
+    )
+    first = read(text)
+    assert [row[1::2] for row in first.rows] == [("nh3n", 0.4), ("ph", 7), ("pressure", 1001), ("water_temp", 18)]
+    later = read(text, **first.layouts[0].model_dump(exclude_defaults=True))
+    assert (later.rows, later.tally.notices) == (first.rows, [])
 
 
 def test_one_station_name_is_not_put_on_several(read):

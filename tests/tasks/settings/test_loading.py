@@ -11,6 +11,7 @@ from wqcast.tasks.project import Project
         ("horizon =", "horizn =", "groups.rivers: unknown key 'horizn' .did you mean 'horizon'"),
         ('"persistence"', '"prophet"', "groups.rivers.models: unknown model 'prophet'"),
         ('["do"]', '["oxygen"]', "unknown target in groups.rivers 'oxygen'"),
+        ('["do"]', '["wind_direction"]', "wind_direction is a direction"),
         ('"4h"', '"7h"', "divide a day"),
         ('"4h"', "4", "not a duration"),
         ('"1d"', '"10h"', "whole number of 4h steps"),
