@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wq_models.forecasters.base import Forecaster
 from wq_models.history import LEVELS, MEDIAN, History
 
-CONTEXT = 2048
+CONTEXT = 2048  # steps, up to the newest reading
 MIN_CHANGES = 8
 _NORMAL = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
 
@@ -21,8 +21,9 @@ class Persistence(Forecaster):
         forecast = np.full((len(stations), len(self.brief.targets), self.brief.leads, len(LEVELS)), np.nan, np.float32)
         for column, target in enumerate(self.brief.targets):
             at = history.names.index(target)
-            for row, past in enumerate(history.values[stations, at, -CONTEXT:]):
-                if np.isfinite(past).any():
+            for row, past in enumerate(history.values[stations, at]):
+                if (seen := np.flatnonzero(np.isfinite(past))).size:
+                    past = past[max(0, seen[-1] + 1 - CONTEXT) :]
                     forecast[row, column] = self._series(past, self.period(history), history.parameters[at].skewed)
         return forecast
 

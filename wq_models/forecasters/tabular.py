@@ -38,11 +38,12 @@ class Table:
 def choose_inputs(history: History, targets: tuple[str, ...], state: State) -> None:
     names = input_names(history, targets)
     inputs = channels(history, names)
+    occupied = np.flatnonzero(np.isfinite(inputs.values[:, : len(targets)]).any(axis=(0, 1)))
     state.notes |= {
         "inputs": names,
         "outlook": outlook_names(history),
-        # The time of year can only be learned from more than one year.
-        "yearly": history.length * history.grid.step.seconds > 1.8 * YEAR,
+        # The time of year can only be learned from more than one year. A stray old date is not one.
+        "yearly": bool(np.ptp(np.quantile(occupied, [0.05, 0.95])) * history.grid.step.seconds > 1.6 * YEAR),
         "stations": list(history.stations),
     }
     state.arrays["scales"] = level_scales(inputs.values, inputs.parameters)

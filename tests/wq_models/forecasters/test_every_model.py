@@ -107,3 +107,14 @@ def test_the_input_that_drives_the_target_is_selected_and_ranked_next_to_it():
     found = {(each.topic, each.name): each.value for each in work("modwt-da-lstm", history).findings}
     assert found["feature_rank", "air_temp"] == 2 and ("selected_feature", "air_temp") in found
     assert sum(value for (topic, _), value in found.items() if topic == "input_attention") == pytest.approx(1)
+
+
+def test_persistence_reaches_back_to_a_sparse_series_newest_reading():
+    values = np.full(6000, np.nan)
+    values[[0, 2900]] = 7, 8
+    assert work("persistence", history_of("15min", do=values)).forecast[..., MEDIAN].ravel().tolist() == [8] * LEADS
+
+
+def test_one_misdated_reading_does_not_make_a_history_years_long():
+    values = np.append([8, *[np.nan] * 9000], np.random.default_rng(0).normal(8, 1, 200))
+    assert work("lightgbm", history_of(do=values)).state.notes["yearly"] is False
