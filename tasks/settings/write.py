@@ -18,7 +18,7 @@ _COMMENTS = {
     "station": "the files name no station",
     "serves": 'the stations that get this weather; "*" is all',
     "rank": "where sources overlap, a step uses the lowest rank that has a reading",
-    "stamps": "a total's time is the end of its period",
+    "stamps": "which end of its period a total's time is",
     "limits": "an example: choose the limits that bind you",
 }
 
