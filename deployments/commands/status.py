@@ -14,7 +14,7 @@ def status(
     """Show the last run, freshness, alerts and skill. Exits 1 if the run failed or is missing, 3 for other trouble."""
     from wqcast.tasks.project import Project
     from wqcast.tasks.status import sum_up
-    from wqcast.tasks.status_text import as_json, as_text
+    from wqcast.tasks.status.text import as_json, as_text
 
     found = sum_up(Project.open(folder))
     text = as_json(found) if json else as_text(found)

@@ -13,9 +13,9 @@ from wq_models.checks import FAIL, SUSPECT
 from wq_models.timegrid import DAY, Duration, Grid
 from wqcast.tasks.publish.schemas import CLASS_COLUMNS
 from wqcast.tasks.status import Status
-from wqcast.tasks.status_limits import ALERT, LIMIT
-from wqcast.tasks.status_tables import Published
-from wqcast.tasks.status_words import Words, amount, breach, label, limit_name
+from wqcast.tasks.status.limits import ALERT, LIMIT
+from wqcast.tasks.status.tables import Published
+from wqcast.tasks.status.words import Words, amount, breach, label, limit_name
 from wqcast.tasks.times import seconds, stamp, stamps
 
 FAN = ["q05", "q25", "q50", "q75", "q95"]

@@ -14,9 +14,9 @@ from wqcast.tasks.report.charts import chart_data
 from wqcast.tasks.runs import FAILED
 from wqcast.tasks.series import UNMEASURED
 from wqcast.tasks.status import Status, sum_up
-from wqcast.tasks.status_limits import ALERT, CLEAR, NO_LIMIT, UNKNOWN
-from wqcast.tasks.status_tables import Published
-from wqcast.tasks.status_words import Line, Words, chance, counted, labels
+from wqcast.tasks.status.limits import ALERT, CLEAR, NO_LIMIT, UNKNOWN
+from wqcast.tasks.status.tables import Published
+from wqcast.tasks.status.words import Line, Words, chance, counted, labels
 
 VISIT = "visit"
 STATES = {

@@ -13,9 +13,9 @@ from wqcast.tasks.project import Project
 from wqcast.tasks.runs import FAILED, PARTIAL
 from wqcast.tasks.series import STALE, UNMEASURED
 from wqcast.tasks.settings import Settings
-from wqcast.tasks.status_limits import RISK_COLUMNS, UNKNOWN, alerts_of, open_risks, with_outlook
-from wqcast.tasks.status_skill import current_scores, pooled
-from wqcast.tasks.status_tables import SERIES, Published
+from wqcast.tasks.status.limits import RISK_COLUMNS, UNKNOWN, alerts_of, open_risks, with_outlook
+from wqcast.tasks.status.skill import current_scores, pooled
+from wqcast.tasks.status.tables import SERIES, Published
 
 GRACE = pd.Timedelta(hours=2)  # the least time that a scheduled run has to finish
 RECENT = pd.Timedelta(days=3)  # a failed check older than this no longer asks for a visit

@@ -14,8 +14,8 @@ from wqcast.tasks.forecast import ENSEMBLE
 from wqcast.tasks.runs import FAILED, OK, PARTIAL
 from wqcast.tasks.series import STALE
 from wqcast.tasks.status import Status
-from wqcast.tasks.status_limits import CLEAR
-from wqcast.tasks.status_skill import HINDCAST
+from wqcast.tasks.status.limits import CLEAR
+from wqcast.tasks.status.skill import HINDCAST
 
 BROKEN = "already broken"
 NEAR = 0.2

@@ -9,8 +9,8 @@ from wqcast.tasks.errors import UserError
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.tables import file_name
 from wqcast.tasks.status import sum_up
-from wqcast.tasks.status_text import as_json, as_text
-from wqcast.tasks.status_words import Words
+from wqcast.tasks.status.text import as_json, as_text
+from wqcast.tasks.status.words import Words
 from wqcast.tasks.storage import FORMAT, FORMAT_KEY
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)

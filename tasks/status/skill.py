@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from wqcast.tasks.forecast import ENSEMBLE
 from wqcast.tasks.origin import ISSUED
 from wqcast.tasks.publish.tables import file_name
-from wqcast.tasks.status_tables import SERIES, Published
+from wqcast.tasks.status.tables import SERIES, Published
 
 HINDCAST = "validation"
 _COLUMNS = "group station parameter model basis lead_from_hours lead_to_hours n mae coverage skill limit"

@@ -5,7 +5,7 @@ import pandas as pd
 
 from wqcast.tasks.series import STALE, UNMEASURED
 from wqcast.tasks.settings import Settings
-from wqcast.tasks.status_tables import SERIES
+from wqcast.tasks.status.tables import SERIES
 from wqcast.tasks.times import seconds
 
 ALERT, UNKNOWN, CLEAR, NO_LIMIT = "alert", "unknown", "clear", "no limit"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from wqcast.tasks.status import Status
-from wqcast.tasks.status_words import BROKEN, Line, Words, counted
+from wqcast.tasks.status.words import BROKEN, Line, Words, counted
 
 SHOWN = 15  # lines of each list; the JSON has them all
 # Control characters and changes of writing direction, with which a name could rewrite the screen.
