@@ -13,10 +13,10 @@ from wq_models.results import seed_of
 from wq_models.risk import Chances, chances
 from wq_models.standards import INDICATORS
 from wq_models.timegrid import Duration
-from wqcast.tasks.calls import Call, Notes, day_period, join_notes, naming, note
 from wqcast.tasks.forecast import ENSEMBLE
 from wqcast.tasks.origin import Origin
 from wqcast.tasks.series import STALE
+from wqcast.tasks.warn.calls import Call, Notes, day_period, join_notes, naming, note
 
 # The indicators that a class is expected to rest on. COD and BOD5 count where they are measured.
 EXPECTED = ("ph", "do", "codmn", "nh3n", "tp")

@@ -12,14 +12,14 @@ from wq_models.grading import graded_stations
 from wq_models.ledger import Key, Ledger, best_source
 from wq_models.results import State
 from wq_models.standards import INDICATORS
-from wqcast.tasks.calls import Call, class_rows, day_period, join_notes, naming, risk_rows
 from wqcast.tasks.forecast import Forecast
-from wqcast.tasks.foresee import YES, class_call, limit_calls, read_forecast
 from wqcast.tasks.origin import Origin
 from wqcast.tasks.publish.rows import finding_rows, joined, trial_rows
 from wqcast.tasks.series import STALE, listing
 from wqcast.tasks.settings.limits import group_limits
 from wqcast.tasks.train import FALLBACK
+from wqcast.tasks.warn.calls import Call, class_rows, day_period, join_notes, naming, risk_rows
+from wqcast.tasks.warn.foresee import YES, class_call, limit_calls, read_forecast
 
 LEDGER, MEMORY = "warnings", "classifiers"
 
