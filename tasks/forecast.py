@@ -67,7 +67,7 @@ def make_forecast(origin: Origin, jobs: list[MemberJob], results: list[MemberRes
     problems = [f"{job.label} failed: {r.failure}." for job, r in zip(jobs, results, strict=True) if r.failure]
     made = np.transpose([np.isfinite(published[target].quantiles[:, 0, 0]) for target in group.targets])
     if missed := origin.series.named(origin.series.fresh & ~made):
-        problems.append(f"no model could forecast {listing(missed)}. A longer `step` may suit these readings.")
+        problems.append(f"no model could forecast {listing(missed)}.")
     untrained = list(dict.fromkeys(r.brief.model for r in results if r.forecast is None and not r.failure))
     notices = too_short(origin.series)
     if untrained and (origin.series.status == OK).any():
