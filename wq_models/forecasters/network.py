@@ -148,7 +148,9 @@ class NetworkForecaster(Forecaster):
         chosen = everything[recent].sample(count // 3, rng)
         chosen += everything[~recent].sample(count - len(chosen), rng)
         examples = self.sample(self.inputs(history), chosen, settings).examples
-        trainer = self._trainer(self.load(), examples, steps, settings["batch"], seed, min(0.5, steps / 60))
+        # A night adds little to years of history, and must move the weights as little, or they drift.
+        pace = min(0.5, steps / 60, 4 * new / len(everything))
+        trainer = self._trainer(self.load(), examples, steps, settings["batch"], seed, pace)
         trainer()
         self._save(trainer.best)
         notes["trained_to"] = history.origin

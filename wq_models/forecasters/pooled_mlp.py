@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from wq_models.forecasters import tabular
+from wq_models.forecasters.bagging import Bag
 from wq_models.forecasters.network import NetworkForecaster, Sample, Settings
 from wq_models.forecasters.training import Examples, forecast, pick_device
 from wq_models.history import LEVELS, MEDIAN, History
@@ -61,8 +62,8 @@ class GuessMixer(nn.Module):
         return quantiles if self.training else quantiles.mean(dim=0)
 
 
-class PooledMlp(NetworkForecaster):
-    DEFAULTS: ClassVar[Settings] = {"copies": 4, "wide": 64, "narrow": 32, "epochs": 10, "batch": 256}
+class MixerFit(NetworkForecaster):
+    DEFAULTS: ClassVar[Settings] = {"copies": 3, "wide": 64, "narrow": 32, "epochs": 10, "batch": 256}
     POOL = 48_000
     EPOCH = 36_000
     RATE = 9e-3
@@ -103,3 +104,7 @@ class PooledMlp(NetworkForecaster):
             for features in described
         )
         return np.stack([windows.restore(each.cpu().numpy(), channel) for channel, each in enumerate(scaled)], axis=1)
+
+
+class PooledMlp(Bag):
+    MODEL = MixerFit
