@@ -14,7 +14,7 @@ from torch import nn
 from wq_models.forecasters.base import Forecaster, TooShort
 from wq_models.forecasters.training import Examples, Trainer, pick_device
 from wq_models.history import History
-from wq_models.results import Trial
+from wq_models.results import State, Trial
 from wq_models.search import Space, make_optimiser, race
 from wq_models.windows import Anchors, channels
 
@@ -105,7 +105,7 @@ class NetworkForecaster(Forecaster):
         training, validation = self.anchors(past), everything[everything.origins >= split]
         if len(training) < MIN_WINDOWS // 2:
             raise TooShort
-        self.state.notes = {"windows": len(training), "trained_to": history.first + split}
+        self.state = State({"windows": len(training), "trained_to": history.first + split})
         self._trials = self.choose_inputs(past)
         seed, device = self.seed(history), pick_device(self.brief.device)
         rng = np.random.default_rng(seed)
