@@ -82,8 +82,9 @@ def backfill(origins: int = 60) -> None:
     issued = pd.read_parquet(folder / "output/forecasts").groupby("as_of").issued_at.first()
     paces, quarter = issued.diff().dt.total_seconds().dropna(), origins // 4
     memory = memory[memory.index > issued.iloc[2].timestamp()]
+    peer = autogluon("air")
     print(f"Backfill of {origins} origins: {seconds / origins:.2f} s each, searches included, ", end="")
-    print(f"{autogluon('air') * origins / seconds:.1f} times faster than AutoGluon")
+    print(f"{peer * origins / seconds:.1f} times faster than AutoGluon")
     print(
         f"  first and last quarter: {paces[:quarter].median():.2f} and {paces[-quarter:].median():.2f} s an origin, ",
         end="",
