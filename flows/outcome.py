@@ -1,6 +1,7 @@
 """A run from its first moment to its last: its lock, its record, the report, and telling people."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ from wqcast.tasks.project import Project
 from wqcast.tasks.publish.tables import Output
 from wqcast.tasks.runs import BACKFILL, NIGHTLY, Run, bury_dead, explain, record_run, under_way
 from wqcast.tasks.times import local
+
+LONGEST_WAIT = 600  # seconds; a run started earlier than that was started by hand
 
 
 def nightly_name() -> str:
@@ -43,6 +46,13 @@ def _scheduled() -> pd.Timestamp | None:
     if flow_run and flow_run.deployment_id and flow_run.expected_start_time:
         return pd.Timestamp(flow_run.expected_start_time).tz_convert("UTC").as_unit("us")
     return None
+
+
+def _wait_until_due() -> None:
+    """Prefect starts scheduled runs some seconds early, which would put a midnight run's origin a step back."""
+    if scheduled := _scheduled():
+        while 0 <= (early := (scheduled - pd.Timestamp.now("UTC")).total_seconds()) <= LONGEST_WAIT:
+            time.sleep(early + 0.001)
 
 
 def due(run: Run) -> pd.Timestamp:
@@ -87,6 +97,7 @@ def _recorded(project: Project, kind: str, close: Callable[[Project, Run], None]
 @contextmanager
 def live_run(project: Project) -> Iterator[Run]:
     """Live runs of one project take turns."""
+    _wait_until_due()
     with waiting_for(lineage_lock(project, LIVE)), _recorded(project, NIGHTLY, _close_live) as run:
         for dead in bury_dead(project):
             run.notices.append(f"An earlier {dead.kind} run never finished; it is now recorded as failed.")

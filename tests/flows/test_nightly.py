@@ -209,3 +209,11 @@ def test_a_stage_after_the_forecast_cannot_cost_it(make_project, monkeypatch, st
     run = nightly(folder, "latest")
     assert run.outcome == "partial" and "ZeroDivisionError" in run.problems[0]
     assert table(folder, "latest").q50.notna().sum() == 12 and table(folder, "risks").empty == stage.endswith("warn")
+
+
+def test_a_scheduled_run_that_is_started_early_forecasts_as_of_its_own_time(make_project, monkeypatch):
+    folder = make_project(simulated_readings(end=pd.Timestamp.now("UTC").tz_convert(None).floor("4h")))
+    scheduled = pd.Timestamp.now("UTC") + pd.Timedelta("3s")
+    monkeypatch.setattr("wqcast.flows.outcome._scheduled", lambda: scheduled)
+    run = nightly(folder)
+    assert run.as_of == scheduled < run.started_at
