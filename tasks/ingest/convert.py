@@ -107,6 +107,16 @@ def _check_undated_rows(
         read_log.count("unreadable times", len(broken), f"{fault}; such rows are skipped until they are corrected")
 
 
+def _count_unread_rows(sheet: Sheet, layout: Layout, values: list[str], unread: Rows, read_log: ReadLog) -> None:
+    """Count a long table's rows whose label is not read. A value with no label may be a target's, so it is named."""
+    unlabelled = unread[np.asarray(sheet[layout.label_columns[0]][unread] == "")]
+    unlabelled = unlabelled[_has_numbers(sheet, values, unlabelled)]
+    read_log.count("rows of other parameters", len(unread) - len(unlabelled))
+    if len(unlabelled):
+        notice = f"rows that name no parameter are skipped, such as row {sheet.lines[unlabelled.min()]}"
+        read_log.count("rows without a parameter", len(unlabelled), notice)
+
+
 def _check_median(
     label: str, column: Column, value: NDArray[np.float64], read_options: ReadOptions, read_log: ReadLog
 ) -> None:
@@ -179,7 +189,7 @@ def convert(sheet: Sheet, given: Layout, read_options: ReadOptions, read_log: Re
     order = np.flatnonzero(dated & ~nameless & ~cut_short(sheet, layout, values, labels, read_options, read_log))
     order = order[np.argsort((series[order] << TIME_BITS) + times.start[order], kind="stable")]
     if labels is not None:
-        read_log.count("rows of other parameters", (~labels[order].isin(list(mapping.columns))).sum())
+        _count_unread_rows(sheet, layout, values, order[~labels[order].isin(list(mapping.columns))], read_log)
     by_label = {} if labels is None else _rows_by_label(labels, order)
     reader = ValueReader(sheet, layout, read_log)
     parts = []

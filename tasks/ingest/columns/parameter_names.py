@@ -49,6 +49,12 @@ def _dissolved_gases(matches: Matches) -> list[str]:
     return [name for name in _columns_of(matches, "no2", "o3") if in_water and "/m" not in fold(matches[name].unit)]
 
 
+def _alkalinities(matches: Matches) -> list[str]:
+    """Beside pH, TA and TAC are a laboratory's total alkalinity."""
+    names = _columns_of(matches, "air_temp") if _columns_of(matches, "ph") else []
+    return [name for name in names if re.search(WORDS["alkalinity"], name)]
+
+
 def false_matches(matches: Matches, wide: bool) -> list[str]:
     """The columns whose names match a parameter that they do not hold."""
     return [
@@ -56,4 +62,5 @@ def false_matches(matches: Matches, wide: bool) -> list[str]:
         *_free_ammonia(matches, wide),
         *_barometer_temperatures(matches),
         *_dissolved_gases(matches),
+        *_alkalinities(matches),
     ]

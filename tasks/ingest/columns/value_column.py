@@ -98,7 +98,7 @@ class ValueReader:
         remedy = "Write the limit in the cell, as in <0.01, or set limit_column"
         self._count_skipped("non-detects without a limit", "non-detects state no limit", name, no_limit, remedy)
         unread = rows[marked[np.isnan(value[marked]) & ~needs_limit[marked]]]
-        remedy = "If such a word means that there is no reading, list it in missing"
+        remedy = "Write a number plainly, as in -1.7. List a word that means no reading in missing"
         self._count_skipped("unreadable values", "cells hold no number", name, unread, remedy)
         if listed := [*column.missing, *(each for each in self.layout.missing if not isinstance(each, str))]:
             missing = pd.Index(value).isin(listed)

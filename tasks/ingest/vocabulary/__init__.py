@@ -19,6 +19,9 @@ ZONE_IN_NAME = re.compile(
     rf"|(?:utc|gmt)(?![a-z])|(?<![a-z])lst(?![a-z])"
     rf"|(?<![a-z])(?:{'|'.join(name for name in WORDS['zones'] if name != 'z')})(?![a-z])"
 )
+# PM1.0 and PM10.0. Merely dropping their points would make them PM10 and PM100.
+# Names that end in "atm" are left alone, since some loggers write those without the point: pm10_atm is their PM1.0.
+_WHOLE_PARTICLE_SIZE = re.compile(r"(pm[\W_]*10?)[._, ]0(?!\d|[\W_]*atm)")
 
 
 def fold(text: str) -> str:
@@ -29,7 +32,7 @@ def fold(text: str) -> str:
 
 def compact(text: str) -> str:
     """A name without case, spaces and punctuation."""
-    return re.sub(r"[^\w%]|_", "", fold(text))
+    return re.sub(r"[^\w%]|_", "", _WHOLE_PARTICLE_SIZE.sub(r"\1", fold(text)))
 
 
 def spaced(name: str) -> str:
