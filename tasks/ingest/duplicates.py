@@ -53,7 +53,8 @@ def _one_parameter(ranked: list[tuple[pd.DataFrame, int]], totals: list[str], re
         order[shared] = order[shared][rows.index]
         same = rows.duplicated().to_numpy()
         read_log.count("duplicates", same.sum())
-        _note_replicates(rows[~same & rows["key"].where(~same, -1).duplicated()], totals, read_log)
-        smaller = rows["key"].where(~same, -1).duplicated(keep="last") & rows["parameter"].isin(totals)
+        distinct_keys = rows["key"].where(~same, -1)
+        _note_replicates(rows[~same & distinct_keys.duplicated()], totals, read_log)
+        smaller = distinct_keys.duplicated(keep="last") & rows["parameter"].isin(totals)
         order = np.delete(order, shared[same | smaller.to_numpy()])
     return take(frame, order)

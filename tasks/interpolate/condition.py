@@ -19,6 +19,7 @@ from wqcast.tasks.common.times import seconds
 from wqcast.tasks.settings import Settings
 from wqcast.tasks.settings.groups import Group
 from wqcast.tasks.validate.freshness import late_after, sampling_interval
+from wqcast.tasks.validate.indexed import KEYS, series_starts
 
 # The values of `doubt` in `latest`.
 MAINTENANCE, LATE = "under maintenance", "no recent readings"
@@ -86,8 +87,7 @@ def _texts(column: pd.Series) -> NDArray[np.object_]:
 
 def _by_series(readings: pd.DataFrame) -> dict[tuple[str, str], list[_Readings]]:
     """Each station and parameter's readings, by source."""
-    keys = [pd.Categorical(readings[name]).codes for name in ("source", "station", "parameter")]
-    firsts = np.flatnonzero(np.any([np.diff(codes, prepend=-1) != 0 for codes in keys], axis=0))
+    firsts = np.flatnonzero(series_starts(readings[KEYS].astype("category")))
     columns: list[NDArray] = [seconds(readings.start), seconds(readings.end)]
     columns += [readings["value"].to_numpy(), _texts(readings["qualifier"]), readings["flag"].to_numpy()]
     columns.append(_texts(readings["reason"]))

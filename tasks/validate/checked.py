@@ -65,7 +65,7 @@ class CheckedSpan:
             "failures": failures,
             "earlier": earlier,
             "failure_counts": count_failures(failures.assign(failed=1)),
-            "counts": count_readings(readings),
+            "counts": count_readings(IndexedReadings(readings, self.settings)),
             "days": days,
             "readings": readings,
             "about": pd.DataFrame([about]),
@@ -179,7 +179,8 @@ class CheckedReadings:
                 yield span["counts"]
             elif span.about["first"] <= moment.timestamp():
                 rows = span["readings"]
-                yield count_readings(take(rows, (rows["available_at"] <= moment).to_numpy()))
+                available = take(rows, (rows["available_at"] <= moment).to_numpy())
+                yield count_readings(IndexedReadings(available, span.settings))
 
     def failure_counts(self, moment: pd.Timestamp) -> Iterator[pd.DataFrame]:
         """Each span's `count_failures`, of those known by `moment`."""

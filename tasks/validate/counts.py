@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from wq_models.flags import FAIL
 from wqcast.tasks.common.times import seconds
 from wqcast.tasks.store.frames import ERROR_CODE, concat_readings, take
-from wqcast.tasks.validate.indexed import KEYS, repeated, series_starts
+from wqcast.tasks.validate.indexed import KEYS, IndexedReadings
 
 PAIR = ["station", "parameter"]
 # How each column adds up. Times are seconds, and `last_accepted` is -inf in a series with no accepted reading.
@@ -25,14 +24,14 @@ _TOTALS = {
 _REDUCERS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def count_readings(readings: pd.DataFrame) -> pd.DataFrame:
+def count_readings(indexed: IndexedReadings) -> pd.DataFrame:
     """A row per series. `measured` readings are no error code, and `compared` ones are accepted and no duplicate."""
-    firsts, accepted = np.flatnonzero(series_starts(readings)), readings["flag"].to_numpy() != FAIL
+    readings, firsts, accepted = indexed.readings, np.flatnonzero(indexed.first), indexed.accepted
     start, end = seconds(readings["start"]), seconds(readings["end"])
     columns = {
         "n": np.ones(len(readings), np.int64),
         "measured": (readings["qualifier"] != ERROR_CODE).to_numpy(np.int64),
-        "compared": (accepted & ~repeated(readings)).astype(np.int64),
+        "compared": (accepted & ~indexed.repeated).astype(np.int64),
         "first_start": start,
         "first_end": end,
         "last_start": start,

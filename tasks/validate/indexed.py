@@ -1,6 +1,7 @@
 """The readings in the form that the checks work on."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,11 @@ class IndexedReadings:
     def accepted(self) -> Mask:
         return np.asarray(self.readings["flag"].to_numpy() != FAIL)
 
+    @cached_property
+    def repeated(self) -> Mask:
+        """Which readings have the series and the times of the one before."""
+        return ~self.first & (self.start == np.roll(self.start, 1)) & (self.end == np.roll(self.end, 1))
+
     def split(self, chosen: Mask) -> Iterator[tuple[int, Integers]]:
         """Yield each series' number and its `chosen` rows, skipping series that have none."""
         rows = np.flatnonzero(chosen)
@@ -68,12 +74,6 @@ def series_starts(readings: pd.DataFrame) -> Mask:
 def is_censored(readings: pd.DataFrame) -> Mask:
     """Which values are only a bound, such as a detection limit."""
     return is_one_of(readings["qualifier"], ["<", ">"])
-
-
-def repeated(readings: pd.DataFrame) -> Mask:
-    """Which readings have the series and the times of the one before."""
-    start, end = microseconds(readings["start"]), microseconds(readings["end"])
-    return ~series_starts(readings) & (start == np.roll(start, 1)) & (end == np.roll(end, 1))
 
 
 def by_series(readings: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,6 @@ from wqcast.tasks.validate.indexed import (
     by_series,
     is_censored,
     microseconds,
-    repeated,
     series_starts,
     timestamps,
 )
@@ -72,7 +71,7 @@ def _compared_series(indexed: IndexedReadings, carried: pd.DataFrame) -> Iterato
     carried_rows = dict(zip(carried_names, zip(firsts, [*firsts[1:], len(carried)], strict=False), strict=False))
     names = list(indexed.series.itertuples(index=False, name=None))
     old_columns, new_columns = _compared_columns(carried), _compared_columns(indexed.readings)
-    for number, new in indexed.split(indexed.accepted & ~repeated(indexed.readings)):
+    for number, new in indexed.split(indexed.accepted & ~indexed.repeated):
         old = np.arange(*carried_rows.get(names[number], (0, 0)))
         start, values, censored, available = (
             np.concatenate([before[old], own[new]]) for before, own in zip(old_columns, new_columns, strict=True)
@@ -87,7 +86,7 @@ def _thresholds(indexed: IndexedReadings) -> dict[str, sensor_checks.Thresholds]
 
 
 def _scores(indexed: IndexedReadings, carried: pd.DataFrame) -> dict[str, _Scored]:
-    duplicates = np.flatnonzero(repeated(indexed.readings))
+    duplicates = np.flatnonzero(indexed.repeated)
     both_arrived = np.maximum(indexed.available[duplicates], indexed.available[duplicates - 1])
     found = {name: [_Scored(duplicates[:0], np.empty(0, np.float32), both_arrived[:0])] for name in suites.SENSOR}
     found[suites.DUPLICATES] = [_Scored(duplicates, np.ones(len(duplicates), np.float32), both_arrived)]
