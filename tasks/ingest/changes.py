@@ -31,7 +31,8 @@ class Comparison(NamedTuple):
 
 def compare(stored: pd.DataFrame, new: pd.DataFrame, input_id: int) -> Comparison:
     """`stored` has every input's versions. A withdrawal among the `new` rows is neither a duplicate nor different."""
-    stored = take(stored, stored["start"].isin(new["start"].unique()).to_numpy())
+    if not stored.empty:
+        stored = take(stored, stored["start"].isin(new["start"].unique()).to_numpy())
     if stored.empty:
         nowhere, zeros = np.zeros(len(new), bool), np.zeros(len(new), np.int64)
         return Comparison(nowhere, nowhere, nowhere, nowhere, zeros, zeros)

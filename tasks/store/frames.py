@@ -47,7 +47,7 @@ def concat_readings(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     columns = {
         name: _concat_categoricals([frame[name].array for frame in frames])
         if isinstance(kind, pd.CategoricalDtype)
-        else pd.concat([frame[name] for frame in frames]).array
+        else pd.concat([frame[name] for frame in frames], ignore_index=True).array
         for name, kind in frames[0].dtypes.items()
     }
     return pd.DataFrame(columns, copy=False)
@@ -80,10 +80,15 @@ def write_frame(frame: pd.DataFrame, metadata: Mapping[str, str] | None = None) 
     return sink.getvalue().to_pybytes()
 
 
+def series_numbers(frame: pd.DataFrame) -> NDArray[np.int64]:
+    """For each reading, a number that stands for its station and parameter, and sorts by them."""
+    station, parameter = frame["station"].array, frame["parameter"].array
+    return station.codes.astype(np.int64) * len(parameter.categories) + parameter.codes
+
+
 def reading_keys(frame: pd.DataFrame) -> NDArray[np.int64]:
     """One integer per reading, which sorts by station, parameter, issue time and start."""
-    station, parameter = frame["station"].array, frame["parameter"].array
-    series = station.codes.astype(np.int64) * len(parameter.categories) + parameter.codes
+    series = series_numbers(frame)
     if "issued" in frame:
         series = pd.factorize((series << TIME_BITS) + frame["issued"].to_numpy() + _TIME_OFFSET, sort=True)[0]
     start = frame["start"].to_numpy()

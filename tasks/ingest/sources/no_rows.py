@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from wqcast.tasks.ingest.batch import PendingBatch
+from wqcast.tasks.store.frames import series_numbers
 
 # The key in an input's manifest entry that says whether it held a run of readings.
 CONTINUOUS = "continuous"
@@ -13,7 +15,7 @@ _RUN_OF_READINGS = 3
 
 def is_continuous(readings: pd.DataFrame) -> bool:
     """Whether some series has several readings, as a logger's export has and a day's lab results have not."""
-    return bool(readings.groupby(["station", "parameter"], observed=True).size().ge(_RUN_OF_READINGS).any())
+    return bool(np.bincount(series_numbers(readings)).max(initial=0) >= _RUN_OF_READINGS)
 
 
 def report_no_rows(where: str, previous: dict[str, Any] | None, is_all_there_is: bool, batch: PendingBatch) -> None:
