@@ -1,4 +1,9 @@
-"""Loading Great Expectations, which takes seconds, without the libraries that it seldom uses."""
+"""Loading Great Expectations, which takes seconds, without two large libraries that it seldom uses.
+
+While it loads, `sys.modules` holds a stand-in for each of them, so its `import` statements cost nothing. The first use
+of a stand-in imports the real library. `importlib.util.LazyLoader` cannot do this: an `import` statement looks at the
+module, and that makes it load.
+"""
 
 import logging
 import sys
@@ -11,10 +16,11 @@ from typing import Any
 SELDOM_USED = ("altair", "scipy.stats")
 
 
-class _Deferred(ModuleType):
-    """Stands for a module, which is imported when it is first used."""
+class _StandIn(ModuleType):
+    """Passes every use on to the real module of the same name."""
 
     def withdraw(self) -> None:
+        """Leave `sys.modules`, so that the next import finds the real module."""
         if sys.modules.get(self.__name__) is self:
             del sys.modules[self.__name__]
 
@@ -24,17 +30,18 @@ class _Deferred(ModuleType):
 
 
 def load_great_expectations() -> None:
-    """Only Great Expectations gets the stand-ins. Whoever imports those libraries later gets the real ones."""
+    """Import Great Expectations, and leave `sys.modules` without stand-ins and the handling of warnings as it was."""
     if "great_expectations" in sys.modules:
         return
-    deferred = {name: _Deferred(name) for name in SELDOM_USED if name not in sys.modules}
-    sys.modules.update(deferred)
+    stand_ins = [_StandIn(name) for name in SELDOM_USED]
+    for stand_in in stand_ins:
+        sys.modules.setdefault(stand_in.__name__, stand_in)  # a library that is already loaded stays
     show = warnings.showwarning
     try:
         import_module("great_expectations")
     finally:
-        for module in deferred.values():
-            module.withdraw()
+        for stand_in in stand_ins:
+            stand_in.withdraw()
         # It turns every warning in the process into a log record, which a caller without logging would never see.
         if warnings.showwarning is not show:
             logging.captureWarnings(False)

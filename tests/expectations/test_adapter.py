@@ -54,13 +54,20 @@ def test_great_expectations_is_imported_only_to_run():
 
 
 def test_the_libraries_left_out_at_loading_still_work():
-    script = (
-        "import sys; from wqcast.expectations.loading import load_great_expectations as load; load();"
-        "from great_expectations.expectations.core import expect_column_kl_divergence_to_be_less_than as check;"
-        "assert 'scipy.stats' not in sys.modules and 'altair' not in sys.modules;"
-        "assert check.stats.entropy([1, 0]) == 0;"
-        "import scipy.stats; assert scipy.stats.entropy is check.stats.entropy and scipy.stats is not check.stats"
-    )
+    script = """
+import sys
+import pandas as pd
+from wqcast.expectations.adapter import Rule, run_suite
+
+frame = pd.DataFrame({"x": [1, 1, 1, 2]})
+assert run_suite(frame, {"usual": Rule("expect_column_values_to_not_be_null", {"column": "x"})})["usual"].success
+assert "scipy.stats" not in sys.modules and "altair" not in sys.modules
+
+even = {"column": "x", "partition_object": {"values": [1, 2], "weights": [0.5, 0.5]}, "threshold": 0.1}
+found = run_suite(frame, {"rare": Rule("expect_column_kl_divergence_to_be_less_than", even)})["rare"]
+assert not found.success and round(found.observed, 4) == 0.1308  # 0.75 ln 1.5 + 0.25 ln 0.5
+assert "entropy" in vars(sys.modules["scipy.stats"])
+"""
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
