@@ -18,6 +18,8 @@ from wqcast.tasks.lineages.empty_origins import possible_origins
 from wqcast.tasks.project import Project
 from wqcast.tasks.publish.results import Results, publish_origin
 from wqcast.tasks.publish.superseded import WARNING_TABLES, issued_rows
+from wqcast.tasks.settings import Settings
+from wqcast.tasks.settings.groups import Group
 from wqcast.tasks.store.checkpoints import Checkpoint, Lineage
 from wqcast.tasks.store.digests import fingerprint
 from wqcast.tasks.store.repair import with_repair
@@ -67,6 +69,17 @@ def nothing_covered(run: Run, start: str, end: str) -> RunFailed:
     return RunFailed(f"No series could be forecast at any origin from {start} to {end}.{causes or ' None was fresh.'}")
 
 
+def _made_by(settings: Settings, group: Group) -> tuple[object, ...]:
+    """The settings and the release that a backfill's results depend on, in the form that stored identities have.
+
+    That form gives `alert_above` as a number, and ends with whether it was left out.
+    """
+    resolved = group.model_copy(update={"alert_above": group.alert_threshold})
+    stations = sorted((key, each.kind, each.retired) for key, each in settings.stations.items())
+    training = settings.training.model_dump_json()
+    return resolved.model_dump_json(), training, stations, version("wqcast"), group.alert_above is None
+
+
 class Backfill:
     """One group's part of a backfill. Run times that fall in the same step make one origin.
 
@@ -90,11 +103,7 @@ class Backfill:
         self._asked = set(self.times)
         self.span = stamp(self.times[0]), stamp(self.times[-1])
         spacing = (request.moments[0], request.every, request.retrain_every, request.as_known, request.revised)
-        stations = sorted((key, each.kind, each.retired) for key, each in settings.stations.items())
-        made_by = (self._settings.model_dump_json(), settings.training.model_dump_json(), stations, version("wqcast"))
-        # Left out, it lets a classifier alert at its own threshold, though it has the same value.
-        own_threshold = "alert_above" not in self._settings.model_fields_set
-        self.identity = f"backfill-{fingerprint(group, grid, *spacing, *made_by, own_threshold)}"
+        self.identity = f"backfill-{fingerprint(group, grid, *spacing, *_made_by(settings, self._settings))}"
         self.lineage = Lineage(project, self.identity, group)
 
     @cached_property

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_HORIZON = 1000
+DEFAULT_ALERT_ABOVE = 0.5  # a breach is more likely than not
 
 
 def check_models(names: list[str]) -> list[str]:
@@ -61,7 +62,8 @@ class Group(Table):
     max_gap: Span | None = None
     stale_after: Span | None = None
     limits: list[LimitSetting] = []
-    alert_above: float = Field(0.5, gt=0, lt=1)
+    # None: `DEFAULT_ALERT_ABOVE`, or a preferred classifier's own threshold if that is lower.
+    alert_above: float | None = Field(None, gt=0, lt=1)
     watch_above: float = Field(0.16, gt=0, lt=1)
 
     _models = field_validator("models")(check_models)
@@ -93,6 +95,11 @@ class Group(Table):
     @property
     def leads(self) -> int:
         return self.horizon.seconds // self.step.seconds
+
+    @property
+    def alert_threshold(self) -> float:
+        """The chance above which the published forecast alerts."""
+        return self.alert_above or DEFAULT_ALERT_ABOVE
 
     @property
     def gap_steps(self) -> int:

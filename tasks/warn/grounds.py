@@ -55,7 +55,7 @@ class Grounds:
         undecided, broken = (each[:, None] for each in _undecided(days, limit))
         why = np.select([status == STALE, doubt != ""], [np.array(STALE, object), doubt], undecided)
         # The models take a non-detect for half its limit, so a chance that rests on those alone means nothing.
-        return cls(status, series.fresh[:, column], why, (undecided == "") | broken, origin.group.alert_above)
+        return cls(status, series.fresh[:, column], why, (undecided == "") | broken, origin.group.alert_threshold)
 
     def weigh(self, model: str, period: str, measured: Measured, chances: Floats, notes: Notes) -> Probabilities:
         """A model's chances for these periods as they are published."""

@@ -80,8 +80,8 @@ def _alert_above(group: Group, prediction: Probabilities) -> Floats:
     A classifier has its own threshold, since where breaches are hard to foresee its chances seldom reach a half. The
     preferred row is what people are told, so there a threshold that they have set comes first.
     """
-    own = group.alert_above if prediction.call_above is None else prediction.call_above
-    told = group.alert_above if "alert_above" in group.model_fields_set else min(own, group.alert_above)
+    own = group.alert_threshold if prediction.call_above is None else prediction.call_above
+    told = group.alert_above or min(own, group.alert_threshold)
     return np.where(prediction.preferred, told, own)
 
 
