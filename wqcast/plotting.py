@@ -1,12 +1,12 @@
 """`wqcast.plot`: a series and the fan of its forecast."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from wq_models.station_names import station_key
+from wq_models.station_names import spellings_of
 from wq_models.timegrid import zone
 from wqcast.frames import flattened, read_frame
 from wqcast.tasks.common.text import quoted_list
@@ -57,11 +57,6 @@ def plot(
     return panels[0].get_figure(root=True)  # type: ignore[return-value]
 
 
-def _spellings(name: str, names: Iterable[str]) -> list[str]:
-    """Those of the names that differ from this one only in case or white space."""
-    return [each for each in names if station_key(each) == station_key(name)]
-
-
 def _chosen_series(forecast: pd.DataFrame, station: str | None, parameter: str | None, most: int) -> list[pd.DataFrame]:
     if not {"group", "station", "parameter", "as_of", "q50"} <= set(forecast.columns):
         raise UserError("wqcast.plot takes the forecast first, and then the readings")
@@ -69,7 +64,7 @@ def _chosen_series(forecast: pd.DataFrame, station: str | None, parameter: str |
     for column, wanted in (("station", station), ("parameter", parameter)):
         if wanted is not None:
             names = rows[column].unique().tolist()
-            if (rows := rows[rows[column].isin(_spellings(wanted, names))]).empty:
+            if (rows := rows[rows[column].isin(spellings_of([wanted], names))]).empty:
                 raise UserError(f"there is no forecast for {column} {wanted!r}; choose from {quoted_list(names)}")
     groups = rows.groupby(["station", "parameter", "group"], observed=True)
     if not groups.ngroups:
@@ -97,7 +92,8 @@ def _draw(ax: "Axes", rows: pd.DataFrame, past: pd.DataFrame | None, local_zone:
 
     first, end = rows.iloc[0], rows.time_end.iloc[-1]
     if past is not None:
-        own = past.station.isin(_spellings(first.station, past.station.unique())) & (past.parameter == first.parameter)
+        own = past.station.isin(spellings_of([first.station], past.station.unique()))
+        own &= past.parameter == first.parameter
         own &= past["group"] == first["group"] if "group" in past else True
         shown = past[own & past.time.between(first.time - PAST_HORIZONS * (end - first.time), end)].sort_values("time")
         ax.plot(shown.time, shown.value, ".-", color="0.2", linewidth=1, markersize=3, label="Readings")

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from pydantic import Field, ValidationError, model_validator
 
 from wq_models.parameters import FIXED_UNIT, PARAMETERS, Parameter, starting_point
-from wq_models.station_names import station_key
+from wq_models.station_names import spellings_of, station_key
 from wq_models.timegrid import Grid, standard_offset, zone
 from wqcast.tasks.errors import UserError
 from wqcast.tasks.settings.base import Table, ZoneName, unknown
@@ -89,8 +89,7 @@ class Settings(Table):
 
     def stations_meant(self, asked: Iterable[str], published: Iterable[str]) -> list[str]:
         """Those of the `published` names that are one of the stations `asked` for, by any spelling or alias."""
-        keys = {station_key(self.station_name(name)) for name in asked}
-        return [name for name in published if station_key(self.station_name(name)) in keys]
+        return spellings_of(asked, published, self.station_name)
 
     @model_validator(mode="after")
     def _one_name_per_station(self) -> Self:

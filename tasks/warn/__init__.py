@@ -8,7 +8,6 @@ from wq_models.classifiers.job import ClassifierResult
 from wq_models.classifiers.questions import Exceedance, Grade, Question
 from wq_models.compliance.days import Days
 from wq_models.results import State
-from wq_models.station_names import station_key
 from wqcast.tasks.common.frames import concat_frames
 from wqcast.tasks.common.text import counted, short_list
 from wqcast.tasks.forecast import Forecast
@@ -85,8 +84,8 @@ def unknown_risks(origin: Origin) -> pd.DataFrame:
 def _unmatched_stations(origin: Origin) -> list[str]:
     """A notice about stations that a limit names but that have no readings, as with a misspelt name."""
     named = dict.fromkeys(station for entry in origin.group.limits for station in entry.stations)
-    present = set(map(station_key, origin.history.stations))
-    if not (absent := [station for station in named if station_key(station) not in present]):
+    present = set(origin.project.settings.stations_meant(origin.history.stations, named))
+    if not (absent := [station for station in named if station not in present]):
         return []
     which = counted(len(absent), "station that has", "stations that have")
     return [f"the limits in wqcast.toml name {which} no readings here: {short_list(absent)}. Check the spelling."]
