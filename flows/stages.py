@@ -238,6 +238,6 @@ def deliver(run: Run, project: Project, destinations: list[Destination]) -> list
 
 @stage
 @task(task_run_name="report")
-def report(project: Project, status: Status | None) -> Path:
+def report(project: Project, status: Status) -> Path:
     """Write the morning page."""
     return write_report(project, known=status)

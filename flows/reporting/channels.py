@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -66,16 +66,18 @@ def _send(channel: Channel, subject: str, body: str) -> str | None:
     return None
 
 
-def notify(project: Project, run: Run, status: Status | None = None) -> list[str]:
+def notify(project: Project, run: Run, status: Callable[[], Status] | None = None) -> list[str]:
     """Send each channel what it has not had yet, and return the problems. Failed deliveries are retried next run.
 
-    `status` is the one after the run, if the caller has it.
+    `status` gives the status after the run. A run that died has none, and only its failure is told.
     """
     channels, title = project.settings.operations.notify, project.settings.title or project.folder.name
     sent_log, problems = SentLog(project.state), []
     notifications, complete = run_notifications(project, run), not (run.failure or run.late)
     try:
-        notifications += status_notifications(project, run, status) if channels else []
+        # A late run, or one that failed before it had a moment, has not seen the present readings.
+        if status and channels and run.as_of and not run.late:
+            notifications += status_notifications(status())
     except Exception as error:
         # The run's own failure must still go out, and so must this one.
         problems.append(f"alerts could not be prepared: {explain(error)}")

@@ -4,7 +4,7 @@ An error here is a problem of the run, and does not fail it.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from prefect import get_run_logger
@@ -23,74 +23,80 @@ from wqcast.tasks.status.snapshot import Status
 from wqcast.tasks.store.runs import Run, explain, record_run
 
 
-@contextmanager
-def _recording_problems(project: Project, run: Run) -> Iterator[None]:
-    """Write the run's record again if this block adds a problem."""
-    known = len(run.problems)
-    yield
-    if len(run.problems) > known:
-        with suppress(OSError):
-            record_run(project, run)
+class _Closing:
+    """The steps that follow a run's record. They share one status for as long as that record stays the same."""
 
+    def __init__(self, project: Project, run: Run) -> None:
+        self._project, self._run = project, run
+        self._known: Status | None = None
 
-def _published_status(project: Project, run: Run) -> Status | None:
-    """Judge every series, and write the `status` table. None if that failed."""
-    with _recording_problems(project, run):
-        try:
-            publish_status(project, status := status_after(project, run))
-            return status
-        except Exception as error:
-            run.note("status", [f"could not be written: {explain(error)}"], [])
-    return None
+    def _status(self) -> Status:
+        self._known = self._known or status_after(self._project, self._run)
+        return self._known
 
+    @contextmanager
+    def _recording_problems(self) -> Iterator[None]:
+        """Write the run's record again if this block adds a problem."""
+        before = len(self._run.problems)
+        yield
+        if len(self._run.problems) > before:
+            self._known = None  # a status lists the run's problems
+            with suppress(OSError):
+                record_run(self._project, self._run)
 
-def _deliver(project: Project, run: Run, destinations: list[Destination]) -> list[Destination]:
-    """Returns the destinations that were reached."""
-    with _recording_problems(project, run):
-        return [] if run.interrupted else deliver(run, project, destinations)
-
-
-def _report_and_notify(project: Project, run: Run, status: Status | None) -> None:
-    with _recording_problems(project, run):
-        if not run.late:
+    @contextmanager
+    def _step(self, name: str, failure: str) -> Iterator[None]:
+        """Record an error in this block as a problem of the run, and go on."""
+        with self._recording_problems():
             try:
-                run.report = report(project, status)
+                yield
             except Exception as error:
-                run.note("report", [f"could not be written: {explain(error)}"], [])
+                self._run.note(name, [f"{failure}: {explain(error)}"], [])
+
+    def publish_status(self) -> None:
+        with self._step("status", "could not be written"):
+            publish_status(self._project, self._status())
+
+    def deliver(self, then: Callable[[], None] = lambda: None) -> None:
+        """Deliver the tables, and `then` do something. If either changed the run's record, deliver that too."""
+        before = len(self._run.problems)
+        reached = self._deliver_to(self._project.settings.outputs)
+        then()
+        if len(self._run.problems) > before:
+            self._deliver_to(reached)
+
+    def _deliver_to(self, destinations: list[Destination]) -> list[Destination]:
+        """Returns the destinations that were reached."""
+        with self._recording_problems():
+            return [] if self._run.interrupted else deliver(self._run, self._project, destinations)
+
+    def report_and_notify(self) -> None:
+        project, run = self._project, self._run
+        if not run.late:
+            with self._step("report", "could not be written"):
+                run.report = report(project, self._status())
         if not run.interrupted:
-            run.note("notifications", notify(project, run, status), [])
+            with self._recording_problems():
+                run.note("notifications", notify(project, run, self._status), [])
 
-
-def _summed_up(project: Project, run: Run, status: Status | None) -> Status | None:
-    """The status that the run leaves, whose short form becomes the run's summary."""
-    with _recording_problems(project, run):
-        try:
-            status = status or status_after(project, run)
-            run.summary += summary_lines(status)
-            return status
-        except Exception as error:
-            run.note("summary", [f"could not be made: {explain(error)}"], [])
-    return None
+    def sum_up(self) -> Status | None:
+        """The status that the run leaves, whose short form becomes the run's summary. None if that failed."""
+        with self._step("summary", "could not be made"):
+            self._run.summary += summary_lines(self._status())
+        return self._known
 
 
 def close_live(project: Project, run: Run) -> None:
     """The copies come before the report and the notifications, so that those can tell of one that failed."""
-    status = None if run.late else _published_status(project, run)
-    problems_at_first = len(run.problems)
-    reached = _deliver(project, run, project.settings.outputs)
-    # A status lists the run's problems. Once there are more, each step that needs it works it out for itself.
-    _report_and_notify(project, run, status if len(run.problems) == problems_at_first else None)
-    if len(run.problems) > problems_at_first:
-        _deliver(project, run, reached)  # the run's record has changed
-        status = None
-    _log(project, run, None if run.late else _summed_up(project, run, status))
+    closing = _Closing(project, run)
+    if not run.late:
+        closing.publish_status()
+    closing.deliver(then=closing.report_and_notify)
+    _log(project, run, None if run.late else closing.sum_up())
 
 
 def close_backfill(project: Project, run: Run) -> None:
-    problems_at_first = len(run.problems)
-    reached = _deliver(project, run, project.settings.outputs)
-    if len(run.problems) > problems_at_first:
-        _deliver(project, run, reached)  # the run's record has changed
+    _Closing(project, run).deliver()
     _log(project, run)
 
 

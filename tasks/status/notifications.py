@@ -14,7 +14,6 @@ from wqcast.tasks.status.concerns import WATCH, limit_key
 from wqcast.tasks.status.limit_wording import limit_finding
 from wqcast.tasks.status.messages import Notification
 from wqcast.tasks.status.outlook import RUN_REASONS
-from wqcast.tasks.status.run_summary import status_after
 from wqcast.tasks.status.snapshot import Status
 from wqcast.tasks.status.tables import series_key
 from wqcast.tasks.status.wording import Wording
@@ -72,11 +71,8 @@ def run_notifications(project: Project, run: Run) -> list[Notification]:
     return items + [Notification("problem", _problem_key(line), line) for line in problems]
 
 
-def status_notifications(project: Project, run: Run, status: Status | None = None) -> list[Notification]:
-    """What the status holds after a run that has seen the present readings."""
-    if run.late or run.as_of is None:
-        return []
-    status = status or status_after(project, run)
+def status_notifications(status: Status) -> list[Notification]:
+    """The breaches, alerts, watches and unknown risks that a status holds."""
     wording = Wording(status)
     return [*_about_limits(status, wording), *_about_series(status, wording)]
 

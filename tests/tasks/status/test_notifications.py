@@ -9,6 +9,7 @@ import requests
 from support.outputs import AS_OF, HOUR, Night
 from support.webhook import webhook
 from wqcast.flows.reporting import channels
+from wqcast.tasks.status.run_summary import status_after
 from wqcast.tasks.store.runs import Run
 
 DAY = 24 * HOUR
@@ -48,7 +49,8 @@ def night_of(folder, day=0, kind="webhook", **more):
 def told(hook, night, **run):
     """The messages that this night's run sends."""
     moment, before = night.as_of + 2 * HOUR, len(hook.heard)
-    assert channels.notify(night.publish(), Run("id", "nightly", moment, moment, **run)) == []
+    project, run = night.publish(), Run("id", "nightly", moment, moment, **run)
+    assert channels.notify(project, run, lambda: status_after(project, run)) == []
     return hook.heard[before:]
 
 
@@ -80,10 +82,9 @@ def test_a_forecast_breach_is_told_again_when_it_is_measured_but_not_each_night(
     assert "broken since Tue 10 Mar 20:00 (6 h), worst 3.2 mg/L; last reading 3.2 mg/L, Wed 11 Mar" in measured["body"]
 
 
-def test_a_failure_is_told_even_if_the_tables_cannot_be_read(tmp_path, hook, monkeypatch):
-    monkeypatch.setattr(channels, "status_notifications", lambda *_: 1 / 0)
+def test_a_failure_is_told_even_if_the_tables_cannot_be_read(tmp_path, hook):
     run = Run("id", "nightly", AS_OF, AS_OF, failure="The disk is full.")
-    (problem,) = channels.notify(night_of(tmp_path).project, run)
+    (problem,) = channels.notify(night_of(tmp_path).project, run, lambda: 1 / 0)
     assert "The disk is full." in hook.heard[0]["body"] and problem in hook.heard[0]["body"]
 
 
