@@ -140,6 +140,16 @@ def test_what_was_deleted_from_the_copy_is_sent_again(site):
     site.sync()
 
 
+def test_a_backup_restored_to_the_same_path_goes_on_delivering(site, tmp_path):
+    site.sync()
+    backup = shutil.copytree(site.folder / "output", tmp_path / "backup")
+    site.write(3, [9.0])
+    site.sync()
+    shutil.rmtree(site.folder / "output")
+    shutil.copytree(backup, site.folder / "output")
+    assert site.sync() in ("0 rows written, 3 removed", "0 files written, 1 removed")
+
+
 def test_a_project_whose_output_was_deleted_does_not_erase_the_copy(site):
     site.sync()
     held = site.copy.table("readings")
