@@ -69,7 +69,7 @@ def _send(channel: Channel, subject: str, body: str) -> str | None:
 def notify(project: Project, run: Run, status: Callable[[], Status] | None = None) -> list[str]:
     """Send each channel what it has not had yet, and return the problems. Failed deliveries are retried next run.
 
-    `status` gives the status after the run. A run that died has none, and only its failure is told.
+    `status` gives the status after the run. Without it, as for a run that died, only its own faults are told.
     """
     channels, title = project.settings.operations.notify, project.settings.title or project.folder.name
     sent_log, problems = SentLog(project.state), []

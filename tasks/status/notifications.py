@@ -26,9 +26,14 @@ REMEMBERED = 2.5 * DAY
 SAME_BREACH = DAY
 
 
-def _problem_key(problem: str) -> str:
-    """A problem without its counts and times, which change from night to night while the problem stays the same."""
-    return re.sub(r"(?<![\w.-])\d[\d,:. -]*(?!\w)", "#", problem)
+def _problem_key(run: Run, problem: str) -> str:
+    """A problem without its counts and times, which change from night to night while the problem stays the same.
+
+    The name of its group or source stays whole. The rest has to go by its text, since it often quotes an error, and one
+    source can have several problems. These keys are stored, so changing them sends every standing problem again.
+    """
+    where = run.noted_about.get(problem, "")
+    return where + re.sub(r"(?<![\w.-])\d[\d,:. -]*(?!\w)", "#", problem.removeprefix(where))
 
 
 def _key(*parts: str) -> str:
@@ -68,7 +73,7 @@ def run_notifications(project: Project, run: Run) -> list[Notification]:
         text = f"Started {local(run.started_at, project.settings.timezone)}. {run.failure}"
         items.append(Notification("crash" if run.crashed else "failure", run.file_name, text))
     problems = [] if run.late else [line for line in run.problems if line not in run.stale_problems]
-    return items + [Notification("problem", _problem_key(line), line) for line in problems]
+    return items + [Notification("problem", _problem_key(run, line), line) for line in problems]
 
 
 def status_notifications(status: Status) -> list[Notification]:

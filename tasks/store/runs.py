@@ -46,7 +46,8 @@ class Run:
 
     `published` has the `as_of` of each group that a live run forecast, and `kept` of each whose issued forecast
     stays. `stale_problems` and `source_problems` repeat those of the problems that are of their kind. A `late` run is
-    older than the newest forecast. An `interrupted` one was stopped on purpose.
+    older than the newest forecast. An `interrupted` one was stopped on purpose. `noted_about` has the group or source
+    that each noted message begins with.
     """
 
     run_id: str
@@ -68,6 +69,7 @@ class Run:
     crashed: bool = False
     interrupted: bool = False
     report: Path | None = None
+    noted_about: dict[str, str] = field(default_factory=dict, repr=False)
     _noted: Counter[tuple[str, bool]] = field(default_factory=Counter, repr=False)
 
     @property
@@ -83,6 +85,7 @@ class Run:
                 text = message if self._noted[kind] < MAX_MESSAGES else "and more, which are not listed."
                 if (line := f"{where}: {text}") not in lines:
                     lines.append(line)
+                    self.noted_about[line] = where
                     self._noted[kind] += 1
         return self.problems[before:]
 

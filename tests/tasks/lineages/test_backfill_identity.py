@@ -10,7 +10,11 @@ from wqcast.tasks.store.runs import BACKFILL, Run
 
 @pytest.mark.parametrize(
     ("threshold", "identity"),
-    [({}, "58889a0f7cabb49ecc72"), ({"alert_above": 0.5}, "f4a47531ed27581b8da8"), ({"alert_above": 0.3}, "9203db3e8ae9c6df0627")],
+    [
+        ({}, "58889a0f7cabb49ecc72"),
+        ({"alert_above": 0.5}, "f4a47531ed27581b8da8"),
+        ({"alert_above": 0.3}, "9203db3e8ae9c6df0627"),
+    ],
 )
 def test_the_same_settings_give_the_identity_that_was_stored(tmp_path, monkeypatch, threshold, identity):
     monkeypatch.setattr(backfill, "version", lambda _: "0.2.0")

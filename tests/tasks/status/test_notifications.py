@@ -82,6 +82,17 @@ def test_a_forecast_breach_is_told_again_when_it_is_measured_but_not_each_night(
     assert "broken since Tue 10 Mar 20:00 (6 h), worst 3.2 mg/L; last reading 3.2 mg/L, Wed 11 Mar" in measured["body"]
 
 
+def test_a_problem_is_told_once_for_each_source_even_if_their_names_differ_only_in_a_number(tmp_path, hook):
+    project = night_of(tmp_path).project
+    for day, sources in enumerate([["Sonde 1"], ["Sonde 1"], ["Sonde 1", "Sonde 2"]]):
+        run = Run("id", "nightly", AS_OF + day * DAY)
+        for source in sources:
+            run.note(f"source {source}", [f"{day + 2} rows are unreadable"], [])
+        assert channels.notify(project, run) == []
+    first, second = (message["body"] for message in hook.heard)
+    assert "Sonde 1" in first and "Sonde 2" in second and "Sonde 1" not in second
+
+
 def test_a_failure_is_told_even_if_the_tables_cannot_be_read(tmp_path, hook):
     run = Run("id", "nightly", AS_OF, AS_OF, failure="The disk is full.")
     (problem,) = channels.notify(night_of(tmp_path).project, run, lambda: 1 / 0)
