@@ -6,6 +6,7 @@ python benchmarks/reproduction.py [--quick] [--causal] [--paper NAME]
 import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,15 @@ SEEDS = 3
 QUICK = 0.05  # the effort of a smoke test
 NH3N_LIMIT = 1.0  # mg/L, class III of GB 3838
 MODEL = ["protocol", "model"]
-PROTOCOLS = {"published", "causal"}  # those that are run
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How much of the comparison is run."""
+
+    seeds: range
+    effort: float
+    protocols: tuple[str, ...]
 
 
 def causal(task: Task, names: Sequence[str], seed: int, effort: float) -> published.Results:
@@ -64,17 +73,17 @@ def scores(task: Task, truth: Floats, forecasts: Floats) -> Iterator[dict[str, o
 
 
 def compare(
-    task: Task, paper: Callable[[published.Protocol], published.Results], names: Sequence[str], seed: int, effort: float
+    task: Task, paper: Callable[[published.Protocol], published.Results], names: Sequence[str], seed: int, plan: Plan
 ) -> pd.DataFrame:
     """One seed's scores under both protocols. The paper's own model comes last in `names`."""
-    protocol = published.Protocol(task, seed, effort)
+    protocol = published.Protocol(task, seed, plan.effort)
     measured = task.ahead(task.history.labels(task.target), task.origins)
     rows = []
     for label, truth, results in (
         ("published", protocol.truth(task.origins), paper(protocol)),
-        ("causal", measured, causal(task, ["persistence", *names], seed, effort)),
+        ("causal", measured, causal(task, ["persistence", *names], seed, plan.effort)),
     ):
-        for name, forecasts, chosen in results if label in PROTOCOLS else ():
+        for name, forecasts, chosen in results if label in plan.protocols else ():
             rows += [{"protocol": label, "model": name, "seed": seed} | row for row in scores(task, truth, forecasts)]
             if chosen:
                 print(f"{task.target}, seed {seed}, {label} {name}: {chosen}", flush=True)
@@ -99,9 +108,9 @@ def show(title: str, rows: pd.DataFrame, index: list[str], digits: dict[str, int
         print("|", " | ".join(map(str, line)), "|")
 
 
-def awpso_lstmat(seeds: range, effort: float) -> None:
+def awpso_lstmat(plan: Plan) -> None:
     tasks, names = intake(), ("ridge", "svr", "lstm", "cnn-lstm", "cnn-gru", "lstmat", "awpso-cnn-lstm", "awpso-lstmat")
-    rows = pd.concat(compare(task, published.awpso_lstmat, names, seed, effort) for task in tasks for seed in seeds)
+    rows = pd.concat(compare(task, published.awpso_lstmat, names, seed, plan) for task in tasks for seed in plan.seeds)
     show("Values scored", rows, ["protocol"], {"n": 0}, "target")
     for score, places in {"r2": 3, "mae": 4, "rmse": 4}.items():
         show("One step ahead", rows, MODEL, {score: places}, "target")
@@ -112,19 +121,21 @@ def awpso_lstmat(seeds: range, effort: float) -> None:
     show("Error cut, %, mean of the targets", cuts, ["part", "protocol"], {"mae": 1, "rmse": 1})
 
 
-def modwt_da_lstm(seeds: range, effort: float) -> None:
+def modwt_da_lstm(plan: Plan) -> None:
     task, names = daily_ammonia(), ("ridge", "svr", "lstm", "da-lstm", "modwt-da-lstm")
-    rows = pd.concat(compare(task, published.modwt_da_lstm, names, seed, effort) for seed in seeds)
+    rows = pd.concat(compare(task, published.modwt_da_lstm, names, seed, plan) for seed in plan.seeds)
     show("Values scored", rows, ["protocol"], {"n": 0, "breaches": 0}, "lead")
     for score in ("r2", "station_r2", "rmse", "mae", "auc"):
         show("By days ahead", rows, MODEL, {score: 3}, "lead")
 
 
-def pso_vmd_lstm(seeds: range, effort: float) -> None:
+def pso_vmd_lstm(plan: Plan) -> None:
     task, names = beijing(), ("ridge", "lstm", "emd-lstm", "eemd-lstm", "pso-vmd-lstm")
-    rows = pd.concat(compare(task, published.pso_vmd_lstm, names, seed, effort) for seed in seeds)
+    rows = pd.concat(compare(task, published.pso_vmd_lstm, names, seed, plan) for seed in plan.seeds)
     show("One day ahead", rows, MODEL, {"n": 0, "mae": 1, "mape": 3, "rmse": 1, "r2": 3})
-    noise = (compare(white_noise(task, seed), published.pso_vmd_lstm_alone, names[-1:], seed, effort) for seed in seeds)
+    noise = (
+        compare(white_noise(task, seed), published.pso_vmd_lstm_alone, names[-1:], seed, plan) for seed in plan.seeds
+    )
     show("White noise in place of PM2.5", pd.concat(noise), MODEL, {"r2": 3})
 
 
@@ -135,14 +146,14 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a smoke test, whose figures mean nothing")
     parser.add_argument("--causal", action="store_true", help="leave out the published protocol")
     arguments = parser.parse_args()
-    if arguments.causal:
-        PROTOCOLS.remove("published")
+    protocols = ("causal",) if arguments.causal else ("published", "causal")
+    plan = Plan(range(1), QUICK, protocols) if arguments.quick else Plan(range(SEEDS), 1.0, protocols)
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for name in arguments.paper or papers:
             started = time.process_time()
             print(f"\n## {name}\n")
-            papers[name](*((range(1), QUICK) if arguments.quick else (range(SEEDS), 1.0)))
+            papers[name](plan)
             print(f"\n{time.process_time() - started:.0f} CPU seconds", flush=True)
 
 
