@@ -10,11 +10,12 @@ import numpy as np
 
 from wq_models.arrays import Integers
 from wq_models.history import History
+from wq_models.preprocessing.driver_features import DRIVER_RANGE
 from wq_models.preprocessing.windows import Anchors
 from wq_models.results import Finding
 
-# A pretrained model forecasts a block's series together, and they learn from each other. It was trained on groups
-# no larger than this.
+# A pretrained model forecasts a block's series together, and they learn from each other. Larger blocks take more
+# memory, and leave fewer to share among the workers.
 MAX_SERIES, MAX_STATIONS = 64, 16
 
 
@@ -44,6 +45,6 @@ def joined_findings(findings: list[Finding]) -> list[Finding]:
     found: dict[tuple[str, str], Finding] = {}
     for finding in findings:
         kept = found.setdefault((finding.topic, finding.name), finding)
-        if extreme := {"driver_low": min, "driver_high": max}.get(finding.topic):
+        if extreme := DRIVER_RANGE.get(finding.topic):
             found[finding.topic, finding.name] = extreme(kept, finding, key=lambda each: each.value or 0)
     return list(found.values())

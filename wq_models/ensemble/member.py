@@ -59,6 +59,7 @@ class MemberJob:
     state: State | None = None
     hindcast: Anchors | None = None
     decomposition: Decomposition | None = None
+    is_part: bool = False  # one block of a larger job
 
     @property
     def label(self) -> str:
@@ -80,7 +81,7 @@ class MemberJob:
 
     def blocks(self) -> list[Block]:
         """The parts that the job is done in, the hindcast's first. There are none if it is done whole."""
-        if not FORECASTERS[self.brief.model].in_blocks or self.brief.group_size:
+        if not FORECASTERS[self.brief.model].in_blocks or self.is_part:
             return []
         now = Anchors.at_origin(self.history, self.stations)
         return plan_blocks(self.hindcast + now if self.hindcast else now, len(self.brief.targets))
@@ -88,7 +89,7 @@ class MemberJob:
     def part(self, block: Block) -> "MemberJob":
         """One block's job, which carries only its own stations' history."""
         brief = replace(self.brief, group_size=len(self.history.stations))
-        return MemberJob(brief, block.of(self.history), np.arange(len(block.stations)), "hold")
+        return MemberJob(brief, block.of(self.history), np.arange(len(block.stations)), "hold", is_part=True)
 
     def joined(self, parts: list[MemberResult]) -> MemberResult:
         """The job's result from those of its blocks. One that failed costs only its own stations."""

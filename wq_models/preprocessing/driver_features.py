@@ -26,6 +26,8 @@ from wq_models.preprocessing.windows import Anchors, channels, squash
 from wq_models.results import Finding, State
 from wq_models.timegrid import DAY
 
+# The findings that give the range of a driver, and how each is picked from several.
+DRIVER_RANGE = {"driver_low": min, "driver_high": max}
 MIN_VALUES = 24  # measured steps or issues of a driver, before anything can be learned about it
 SWING_DAYS = 3  # a driver's usual swing is measured over whole days, long enough for the weather to have changed
 MIN_SWING = 0.05  # on the level scale
@@ -72,7 +74,7 @@ def driver_findings(ranges: dict[str, list[float]]) -> list[Finding]:
     return [
         Finding(topic, name, value)
         for name, bounds in ranges.items()
-        for topic, value in zip(("driver_low", "driver_high"), bounds, strict=True)
+        for topic, value in zip(DRIVER_RANGE, bounds, strict=True)
     ]
 
 
