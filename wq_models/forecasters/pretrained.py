@@ -14,6 +14,7 @@ from wq_models.arrays import Floats, Integers
 from wq_models.forecasters.base import Forecaster, Unavailable
 from wq_models.forecasters.common.covariates import Covariates, distinct_covariates
 from wq_models.forecasters.common.hub import Weights, find_weights
+from wq_models.forecasters.common.matrix_products import has_bfloat16, multiply_in_bfloat16, multiply_with_numpy
 from wq_models.forecasters.common.training import pick_device
 from wq_models.history import LEVELS, History
 from wq_models.preprocessing.driver_features import driver_findings
@@ -25,7 +26,7 @@ from wq_models.timegrid import DAY
 
 # The cost is the number of series times their steps of context, so a larger group gets a shorter context. Below the
 # least, the model loses more than it saves: at 64 steps it adds nothing to the blend.
-TARGET_STEPS, MIN_CONTEXT, MAX_CONTEXT = 20_480, 256, 1024
+TARGET_STEPS, MIN_CONTEXT, MAX_CONTEXT = 20_480, 128, 1024
 PATCH = 16  # steps that the model reads as one
 MIN_HORIZONS = 3  # the context spans this many horizons, and as many daily cycles, however large the group
 COVARIATES_UP_TO = 32_000  # steps of all parameters; beyond that, the only covariates are drivers
@@ -50,15 +51,9 @@ def _load(name: str, revision: str | None, device: torch.device) -> tuple[Any, W
             "Copy the model's files to a folder and name it as `pretrained` under [training], "
             "or leave chronos-2 out of the group's `models`"
         )
-    capabilities = torch.cpu.get_capabilities()
-    fast = device.type == "cpu" and (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-    if fast and isinstance(pipeline, Chronos2Pipeline):
+    if device.type == "cpu" and isinstance(pipeline, Chronos2Pipeline):
         # The encoder is nearly all the work. Its inputs and the quantiles keep their full precision.
-        encoder = pipeline.model.encoder
-        for layer in encoder.modules():
-            if isinstance(layer, torch.nn.Linear):
-                layer.to(torch.bfloat16)
-        encoder.forward = torch.autocast("cpu", dtype=torch.bfloat16)(encoder.forward)
+        (multiply_in_bfloat16 if has_bfloat16() else multiply_with_numpy)(pipeline.model.encoder)
     return pipeline, weights
 
 
@@ -106,7 +101,7 @@ class Chronos(Forecaster):
             means = [_day_means(found[:, k], history.parameters[at].average) for k, at in enumerate(columns)]
             return np.stack(means, axis=1)
 
-        # The model gains nothing from weather whose future it is not told.
+        # Weather without a forecast is left out: it costs time, and did not improve the forecasts of PM2.5.
         weather = [parameter.name for parameter in history.parameters if parameter.weather]
         small = self._group_size(history) * past[0].size <= COVARIATES_UP_TO
         covariates = {name: each for name, each in others.items() if name in known or (small and name not in weather)}

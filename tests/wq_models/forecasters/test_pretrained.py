@@ -59,7 +59,7 @@ def test_the_default_model_keeps_its_pinned_weights_when_the_hub_moves_on(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("group_size", "context", "read"), [(2, None, 1024), (50, None, 416), (5000, None, 256), (5000, 96, 96)]
+    ("group_size", "context", "read"), [(2, None, 1024), (50, None, 416), (5000, None, 128), (5000, 96, 96)]
 )
 def test_a_larger_group_reads_a_shorter_context_unless_it_is_set(tmp_path, group_size, context, read):
     brief = Brief("chronos-2", ("do",), LEADS, pretrained=tiny_pretrained(tmp_path), context=context)
