@@ -138,11 +138,11 @@ def train(run: Run, pool: Workers, origin: Origin, jobs: list[MemberJob]) -> Tra
     """Train the members and the classifiers on the workers. Each model and target has its own task run."""
     with run.timed("train"):
         all_jobs: list[Job[Any]] = [*jobs, *plan_classifiers(origin)]
-        progress = None
+        advance = None
         if origin.kind == ISSUED:
             say(f"{origin.name}: forecasting {origin.series.fresh.sum():,} series")
-            progress = Progress(origin.name, "models trained", len(all_jobs))
-        results = pool.run(all_jobs, origin.name, progress)
+            advance = Progress(origin.name, "models trained", len(all_jobs)).advance
+        results = pool.run(all_jobs, origin.name, advance)
     return Trained(results[: len(jobs)], results[len(jobs) :])
 
 
