@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,8 +11,10 @@ import pandas as pd
 
 from wq_models.forecasters.base import Forecaster
 from wq_models.forecasters.own import name_of
+from wq_models.forecasters.registry import OwnEntry, forecasters_among
 from wq_models.parameters import PARAMETERS
-from wqcast.flows.workers.local_pool import InProcess
+from wqcast.flows.workers.local_pool import InProcess, Pool, pool_for
+from wqcast.flows.workers.scheduling import Scheduler
 from wqcast.frames import flattened, own_zone, read_frame
 from wqcast.tasks.common.frames import concat_frames
 from wqcast.tasks.common.text import quoted_list, short_list
@@ -58,6 +60,7 @@ def forecast(
     as_of: str | datetime = "latest",
     layout: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
 ) -> pd.DataFrame:
     """Forecast the readings in a wide or long frame, and return the columns of the `forecasts` table.
 
@@ -66,6 +69,7 @@ def forecast(
     `drivers` holds weather or plans: with an `issued_at` column all its rows are forecasts, and without one, those
     from the origin on are. `layout` takes a source's keys, for a frame whose columns cannot be recognised.
     `settings` takes the tables `parameters`, `stations`, `checks` and `training` of `wqcast.toml`.
+    `workers` is the number of processes that train; by default one for each core, and with 1 only this process.
 
     Raises `UserError` for bad input, and `RunFailed` if nothing can be forecast. What a run would report is warned of.
     """
@@ -78,13 +82,16 @@ def forecast(
     early = parse_settings(given | {"groups": _UNUSED_GROUP}, _WHERE)
     reads = {source.name: read_frame(frames[source.name], ReadOptions.of(source, early)) for source in early.sources}
     chosen = [models] if isinstance(models, str) else [m if isinstance(m, str) else name_of(m) for m in models]
-    given |= {"groups": _groups(reads[READINGS], wanted, step, horizon, chosen)}
+    given |= {"groups": _groups(reads[READINGS], wanted, step, horizon, chosen), "operations": {"workers": workers}}
     project = Project(Path.cwd(), _with_drivers(given, reads, early))
 
-    inputs = _inputs(project, reads, run_moment(project, str(as_of), pd.Timestamp.now("UTC")))
-    messages = [*_reading_notices(reads), *_validation_notices(inputs)]
-    origins = [origin_at(Timeline(inputs, group), inputs.moment, ISSUED) for group in project.settings.groups]
-    rows = concat_frames([_forecast_group(origin, messages) for origin in origins])
+    moment = run_moment(project, str(as_of), pd.Timestamp.now("UTC"))
+    # The workers load their libraries while the readings are checked.
+    with _pool(project) as pool, Scheduler(pool) as scheduler:
+        inputs = _inputs(project, reads, moment)
+        messages = [*_reading_notices(reads), *_validation_notices(inputs)]
+        origins = [origin_at(Timeline(inputs, group), inputs.moment, ISSUED) for group in project.settings.groups]
+        rows = concat_frames([_forecast_group(origin, scheduler, messages) for origin in origins])
     if rows.empty:
         when = local(inputs.moment, project.settings.timezone)
         raise RunFailed(" ".join([f"No series has readings fresh enough to forecast at {when}.", *messages]))
@@ -93,6 +100,15 @@ def forecast(
     result = to_arrow("forecasts", rows, kind=ISSUED, issued_at=pd.Timestamp.now("UTC")).to_pandas()
     result.attrs["timezone"] = project.settings.timezone
     return result
+
+
+def _pool(project: Project) -> AbstractContextManager[Pool]:
+    """A user's class may exist only in this process, and baselines take less time than starting a worker does."""
+    models = [name for group in project.settings.groups.values() for name in group.models]
+    entries = forecasters_among(models).values()
+    if any(isinstance(entry, OwnEntry) for entry in entries) or all(entry.baseline for entry in entries):
+        return closing(InProcess(models))
+    return pool_for(project)
 
 
 def _base_settings(
@@ -176,15 +192,14 @@ def _validation_notices(inputs: Inputs) -> list[str]:
     return [f"readings withheld: {short_list(names)}."] if names else []
 
 
-def _forecast_group(origin: Origin, messages: list[str]) -> pd.DataFrame:
+def _forecast_group(origin: Origin, scheduler: Scheduler, messages: list[str]) -> pd.DataFrame:
     """One group's rows, from the stages of the nightly flow. What they report is added to `messages`."""
     problems, notices = series_problems(origin.series, origin.steps, origin.project.settings, origin.group)
     messages += [*problems, *notices]
     if not origin.series.fresh.any():
         return pd.DataFrame()
-    with closing(InProcess(origin.group.models)) as pool:
-        jobs = plan_members(origin)
-        jobs = with_decompositions(jobs, [pool.run(0, job) for job in plan_decompositions(jobs)])
-        blended = make_forecast(origin, jobs, [pool.run(0, job) for job in jobs])
+    jobs = plan_members(origin)
+    jobs = with_decompositions(jobs, scheduler.run(plan_decompositions(jobs), origin.name))
+    blended = make_forecast(origin, jobs, scheduler.run(jobs, origin.name))
     messages += [*blended.problems, *blended.notices]
     return forecast_rows(origin, blended).assign(group=origin.name)

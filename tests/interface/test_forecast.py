@@ -5,10 +5,12 @@ import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from matplotlib import pyplot
 
 import wqcast
+from support.histories import tiny_pretrained
 from support.projects import END, simulated_readings, table
 from wqcast.flows.nightly import nightly
 from wqcast.tasks.store.schemas import SCHEMAS
@@ -30,6 +32,16 @@ def test_it_agrees_with_a_first_run_on_the_same_readings(make_project):
         found = forecast(readings, targets=["do", "ph"], models=models, settings=LEAST_EFFORT)
     assert set(found.model) == {"ensemble"}
     pd.testing.assert_frame_equal(found, table(folder, "forecasts"), check_exact=True)
+
+
+def test_workers_give_what_the_calling_process_gives(tmp_path):
+    settings = {"training": LEAST_EFFORT["training"] | {"pretrained": tiny_pretrained(tmp_path)}}
+    readings = simulated_readings(stations=[f"S{number}" for number in range(18)], days=20)
+    children = psutil.Process().children()
+    here, shared = (forecast(readings, models="chronos-2", settings=settings, workers=count) for count in (1, 2))
+    assert set(shared.model) == {"chronos-2"}
+    pd.testing.assert_frame_equal(shared, here, check_exact=True)
+    assert set(psutil.Process().children()) <= set(children)
 
 
 def test_it_needs_no_prefect_and_writes_nothing(tmp_path):
@@ -113,6 +125,7 @@ def test_drivers_reach_the_models_with_or_without_issue_times(issued):
         ({"models": ["persistance"]}, "did you mean 'persistence'"),
         ({"timezone": "Mars/Olympus"}, "not a time zone"),
         ({"settings": {"operations": {}}}, "not 'operations'"),
+        ({"workers": 0}, "workers"),
         ({"layout": {"time_colums": "time"}}, "did you mean 'time_columns'"),
         ({"frame": pd.DataFrame()}, "empty"),
         ({"frame": "readings.csv"}, "must be a pandas DataFrame"),
