@@ -1,6 +1,7 @@
 """Time the commands, whole process and on default settings, beside AutoGluon in the same run.
 
 PEERS_PYTHON=peers/bin/python python benchmarks/speed.py WORK [nightly] [backfill] [year] [network] [large] [history]
+    [commands]
 
 PEERS_PYTHON is the interpreter of a venv with autogluon.timeseries and chronos-forecasting.
 """
@@ -21,6 +22,10 @@ from tracks import WQCAST, init_arguments, spec_of
 
 WORK = Path(sys.argv[1]).resolve()
 NIGHTS = 3
+FROM_PYTHON = """
+import sys, pandas, wqcast
+wqcast.forecast(pandas.read_csv(sys.argv[1]), timezone="Asia/Shanghai", step="4h", horizon="3d")
+"""
 
 
 def measure(*command: object) -> tuple[float, pd.Series]:
@@ -98,9 +103,6 @@ def nightly() -> None:
     print(
         f"A night is {peer / later:.1f} times faster than AutoGluon; the first run takes {first / peer:.2f} of its time"
     )
-    print(f"--help {measure(WQCAST, '--help')[0]:.2f} s")
-    print(f"inspect {measure(WQCAST, 'inspect', reference('exam/rivers/readings.csv'), '--timezone', 'UTC')[0]:.1f} s")
-    print(f"demo {measure(WQCAST, 'demo', WORK / 'demo')[0]:.1f} s")
 
 
 def backfill(origins: int = 60) -> None:
@@ -137,9 +139,33 @@ def history() -> None:
     print(f"A night with ten times the history takes {nights('history')[1] / nights('rivers')[1]:.2f} times as long")
 
 
+def commands() -> None:
+    """Every other command, on the projects that the nights leave. `whatif` has a benchmark of its own."""
+    for name in ("rivers", "400"):
+        nights(name)
+        folder, first_file = WORK / name, min((WORK / f"{name}-files").iterdir())
+        lab = WORK / f"{name}-lab.csv"
+        pd.read_csv(first_file).iloc[::42].to_csv(lab, index=False)
+        for arguments in (
+            ("inspect", first_file, "--timezone", "UTC"),
+            ("score", folder),
+            ("export", folder, WORK / f"{name}.xlsx"),
+            ("export", folder, WORK / f"{name}.csv", "--tables", "readings"),
+            ("reread", folder, f"{name}-files"),
+            ("add", folder, lab),
+        ):
+            seconds, memory = measure(WQCAST, *arguments)
+            print(f"{name}: {arguments[0]} {seconds:.1f} s, {memory.max():.1f} GB")
+    print(f"--help {measure(WQCAST, '--help')[0]:.2f} s")
+    print(f"demo {measure(WQCAST, 'demo', WORK / 'demo')[0]:.1f} s")
+    seconds, memory = measure(sys.executable, "-c", FROM_PYTHON, min((WORK / "rivers-files").iterdir()))
+    print(f"wqcast.forecast on rivers: {seconds:.1f} s, {memory.max():.1f} GB, ", end="")
+    print(f"{seconds / nights('rivers')[0]:.2f} of a first run's time")
+
+
 if __name__ == "__main__":
     WORK.mkdir(parents=True)
     sys.stdout.reconfigure(line_buffering=True)
-    parts = {part.__name__: part for part in (nightly, backfill, year, network, large, history)}
+    parts = {part.__name__: part for part in (nightly, backfill, year, network, large, history, commands)}
     for name in sys.argv[2:] or parts:
         parts[name]()
