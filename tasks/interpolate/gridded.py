@@ -98,8 +98,7 @@ class Gridded:
 
     def _placed(self, first: int, last: int, moment: pd.Timestamp) -> pd.DataFrame:
         """`_place`, kept in memory since one origin asks for it several times."""
-        key = self._inputs(first, last, moment)
-        return self._cache.without_saving().get(key, "placed", lambda: {"placed": self._place(first, last, moment)})
+        return self._cache.get_passing(self._inputs(first, last, moment), lambda: self._place(first, last, moment))
 
     def cells(
         self, kind: str, first: int, last: int, moment: pd.Timestamp, unfinished: bool = False

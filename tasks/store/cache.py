@@ -28,6 +28,7 @@ from wqcast.tasks.store.digests import checksum, fingerprint
 
 # What stays in memory. Small frames have room of their own, so that one large frame does not push them all out.
 LARGE_FRAMES_BYTES, SMALL_FRAMES_BYTES, SMALL_BYTES = 150_000_000, 50_000_000, 2_000_000
+PASSING_FRAMES = 8  # enough for an origin and those that a backfill looks ahead to
 # Longer than a run, which may be using what another run has stopped using.
 KEPT_UNUSED = 2 * DAY
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -66,6 +67,7 @@ class Cache:
     _all: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
     _small: LRUCache = field(default_factory=lambda: LRUCache(SMALL_FRAMES_BYTES, _size))
     _large: LRUCache = field(default_factory=lambda: LRUCache(LARGE_FRAMES_BYTES, _size))
+    _passing: LRUCache = field(default_factory=lambda: LRUCache(PASSING_FRAMES))
 
     def without_saving(self) -> "Cache":
         return replace(self, saves=False)
@@ -85,6 +87,18 @@ class Cache:
         if sum(map(_size, made.values())) > SMALL_BYTES:
             release_freed_memory()
         return made[part]
+
+    def get_passing(self, key: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """A frame that only one origin needs. It is never saved and few are kept, so a backfill does not grow."""
+        for memory in (self._passing, self._large):
+            if key in memory:
+                return memory[key]
+        if _size(frame := make()) <= SMALL_BYTES:
+            self._passing[key] = frame
+        else:
+            self._large[key] = frame
+            release_freed_memory()
+        return frame
 
     def release(self) -> None:
         """Drop the large frames from memory, and give that memory back to the system."""

@@ -15,7 +15,7 @@ def multiply_in_bfloat16(network: nn.Module) -> None:
     """Only the linear layers' products lose precision."""
     for layer in _linear_layers(network):
         layer.to(torch.bfloat16)
-    network.forward = torch.autocast("cpu", dtype=torch.bfloat16)(network.forward)  # type: ignore[method-assign]
+    network.forward = torch.autocast("cpu", dtype=torch.bfloat16)(network.forward)
 
 
 def multiply_with_numpy(network: nn.Module) -> None:
