@@ -28,6 +28,7 @@ from wqcast.tasks.store.tables import Output
 
 NEVER = 'schedule = "0 2 29 2 *"'
 NOTIFY = 'notify = [{ url_env = "HOOK" }]'
+POLL_SECONDS = 0.3  # between questions to the server, which shares the processor with the runs
 QUICK = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
 # The UI redraws a run's graph at every frame, which without a GPU takes a whole core.
 FEW_FRAMES = """
@@ -61,7 +62,7 @@ class Served:
         return self.ask("POST", f"/{what}/filter", flow_runs={"id": {"any_": [run]}})
 
     def task_states(self, run):
-        time.sleep(0.3)
+        time.sleep(POLL_SECONDS)
         return {each["name"]: each["state_type"] for each in self.of_run("task_runs", run)}
 
     def deployment(self, prefix):
@@ -76,7 +77,8 @@ class Served:
         return self.ask("GET", f"/flow_runs/{run}")["state"]["name"]
 
     def ended(self, run):
-        until(lambda: self.state(run) in ("Completed", "Failed", "Partial", "Crashed", "Cancelled") or time.sleep(0.3))
+        final = ("Completed", "Failed", "Partial", "Crashed", "Cancelled")
+        until(lambda: self.state(run) in final or time.sleep(POLL_SECONDS))
         return self.state(run)
 
 
@@ -156,7 +158,10 @@ def test_a_schedule_publishes_and_survives_being_killed(tmp_path):
 
 @pytest.fixture(scope="module")
 def ui(tmp_path_factory):
-    """A served project with one stale station, and one with a hostile name and a breach ahead."""
+    """A served project with one stale station, and one with a hostile name and a breach ahead.
+
+    The server starts on a damaged database.
+    """
     readings = fresh_readings(stations=("Upper Weir", HOSTILE, "Old Mill"))
     readings = readings[(readings.station != "Old Mill") | (readings.time < readings.time.max() - pd.Timedelta("9D"))]
     readings.loc[readings.index[readings.station == HOSTILE][-5], "do"] = 6553.5
@@ -217,7 +222,7 @@ def artifact_ids(ui, run):
 
 
 @pytest.mark.slow
-def test_the_run_page_tells_the_story(ui, page, tmp_path):
+def test_the_run_page_shows_the_problem_the_tasks_and_the_artifacts(ui, page, tmp_path):
     from playwright.sync_api import expect
 
     run = ui.start("nightly")
@@ -287,7 +292,7 @@ def test_cancel_tells_nobody_and_retry_takes_the_runs_place(ui, page):
     assert not [each for each in ui.heard[heard:] if "the run" in each["subject"]]
 
     choose(page, run, "Retry")
-    until(lambda: ui.state(run) == "Partial" or time.sleep(0.3))
+    until(lambda: ui.state(run) == "Partial" or time.sleep(POLL_SECONDS))
     [record] = table(ui.folder, "runs").query("run_id == @run").itertuples()
     assert record.outcome == "partial" and any("was cancelled" in line for line in record.notices)
     assert len(table(ui.folder, "quality").query("run_id == @run")) == checks
@@ -305,7 +310,7 @@ def test_runs_can_be_started_while_the_server_is_busy_writing(ui):
         with closing(database):
             database.execute("BEGIN IMMEDIATE")
             started_runs = clicks.map(lambda _: ui.ask("POST", f"{path}/create_flow_run", state=state)["id"], range(24))
-            time.sleep(2)
+            time.sleep(2)  # how long the write lasts, not a wait for the clicks
         runs = set(started_runs)
     waiting = ui.ask("POST", "/flow_runs/filter", flow_runs={"state": {"type": {"any_": ["SCHEDULED"]}}})
     assert len(runs) == 24 and runs == {each["id"] for each in waiting if not each["auto_scheduled"]}
@@ -353,8 +358,12 @@ def test_a_run_that_dies_or_is_refused_is_recorded_and_reported(ui):
 
 
 @pytest.mark.slow
-def test_a_backfill_starts_from_the_server_and_does_not_hold_up_the_night(ui):
+def test_a_damaged_server_database_is_rebuilt_with_a_notice(ui):
     assert "was damaged and is rebuilt" in ui.command.output
+
+
+@pytest.mark.slow
+def test_a_backfill_starts_from_the_server_and_does_not_hold_up_the_night(ui):
     day = f"{pd.Timestamp.now('UTC') - pd.Timedelta('3D'):%Y-%m-%d}"
     with source_lock(ui.folder):
         backfill = ui.start("backfill", start=day, end=day)

@@ -53,7 +53,7 @@ def test_past_years_come_out_the_same_beside_newer_models(make_project):
     assert run.summary[0].startswith("rivers do: skill over persistence")
 
 
-def test_a_repeat_does_nothing_and_a_longer_one_only_the_rest(make_project):
+def test_a_repeat_does_nothing_and_a_longer_period_does_only_the_rest(make_project):
     folder, whole = make_project(models=LEARNING), make_project(models=LEARNING)
     assert backfill(folder, "2024-02-20", "2024-02-23").origins == 4
     before = contents(folder, "output/forecasts/*")

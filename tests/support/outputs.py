@@ -1,4 +1,4 @@
-"""Published tables made up without running a model, for the status and the morning page."""
+"""Simulated published tables, written without running a model, for the status and the morning page."""
 
 import numpy as np
 import pandas as pd

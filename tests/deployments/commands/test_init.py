@@ -149,7 +149,7 @@ def test_long_history_is_sampled_and_still_counted_and_told_apart(tmp_path, monk
     ("zone", "presets"),
     [("Asia/Shanghai", ["gb3095", "gb3838-iii"]), ("Europe/London", []), ("UTC", []), ("+08:00", [])],
 )
-def test_china_s_limits_are_written_only_in_china(tmp_path, capsys, zone, presets):
+def test_chinese_limits_are_written_only_in_china(tmp_path, capsys, zone, presets):
     init(tmp_path, [export(tmp_path / "sonde.csv", "h", station="A", do=8)], zone)
     add(tmp_path, export(tmp_path / "roof.csv", "h", pm25=20))
     groups = Project.open(tmp_path).settings.groups

@@ -35,6 +35,6 @@ def test_summary_says_what_is_converted_and_ignored(file, capsys):
         ({"options": ["dateorder=dmy"]}, "did you mean 'date_order'"),
     ],
 )
-def test_mistakes(file, arguments, message):
+def test_a_mistake_gets_a_message(file, arguments, message):
     with pytest.raises(UserError, match=message):
         inspect(file, **arguments)

@@ -26,7 +26,7 @@ def test_a_kill_at_a_random_moment_loses_nothing(tmp_path, prefect_server, kind,
         trials.kill(share, everything=bool(number))
 
 
-def test_one_server_and_killed_workers_cost_only_a_retry(tmp_path, make_project):
+def test_a_run_starts_one_server_and_killed_workers_cost_only_a_retry(tmp_path, make_project):
     folder = write_project(tmp_path / "p", operations="workers = 2", **LEARNING)
     with source_lock(folder) as held, wqcast("run", folder, "--as-of", "latest") as command:
         until(lambda: list(Path(folder).glob("state/running/*")))
@@ -67,7 +67,7 @@ def test_a_full_disk_gets_one_message_and_the_next_run_finishes(make_project):
     assert_same(folder, whole)
 
 
-def test_two_runs_and_a_backfill_at_once(make_project):
+def test_two_runs_and_a_backfill_at_once_all_publish(make_project):
     folder, alone = make_project(), make_project()
     with (
         source_lock(folder) as held,

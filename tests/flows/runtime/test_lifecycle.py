@@ -263,7 +263,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(make_project, monkeypatch,
     assert list(table(folder, "runs").outcome) == ["ok", "failed", "ok"]
 
 
-def test_a_moved_project_carries_on(make_project, tmp_path):
+def test_a_copy_of_a_project_carries_on_like_the_original(make_project, tmp_path):
     folder = make_project()
     nightly(folder, "2024-02-27")
     copy = shutil.copytree(folder, tmp_path / "copy {x} 水")

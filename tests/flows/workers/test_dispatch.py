@@ -8,7 +8,7 @@ from wqcast.flows.workers.local_pool import Processes
 
 
 @pytest.mark.slow
-def test_blocks_that_run_side_by_side_and_ahead_give_one_workers_tables(make_project, tmp_path, monkeypatch):
+def test_blocks_run_side_by_side_and_ahead_give_the_same_tables_as_one_worker(make_project, tmp_path, monkeypatch):
     readings, weights = simulated_readings(12, [f"S{n}" for n in range(17)]), tiny_pretrained(tmp_path / "weights")
     folders = [make_project(readings, models=["chronos-2"], operations=f"workers = {count}") for count in (1, 2)]
     sent, send = [], Processes.run

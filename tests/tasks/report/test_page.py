@@ -23,7 +23,7 @@ def data(text):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', text)[1])
 
 
-def test_a_clean_night(tmp_path):
+def test_a_clean_night_says_so_on_a_page_that_loads_nothing_else(tmp_path):
     text = page(Night(tmp_path).publish())
     for words in (
         "<h1>Simulated rivers</h1>",

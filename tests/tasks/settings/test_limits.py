@@ -50,7 +50,7 @@ def test_cold_water_allows_more_ammonia():
         ("us-epa", "2026-03-01", 35),
     ],
 )
-def test_air_presets_by_date(preset, day, value):
+def test_an_air_preset_gives_the_limit_in_force_on_the_day(preset, day, value):
     assert uppers(origin_of({"pm25": np.ones(12)}, day, limits=[{"preset": preset}])) == [value]
 
 

@@ -44,7 +44,7 @@ FAULTS = {
 }
 OWN_SOURCE = {"no-file": "file.csv", "no-folder": "drop/export.csv", "no-rows": "rows.csv"}
 SILENT = ["stopped", *OWN_SOURCE]
-# The station, its series, the judgement, and words that must be shown.
+# The station, its series, and words that must be shown.
 ALERTS = [
     ("spill", "nh3n", "worst 9 mg/L"),
     ("yesterday", "nh3n", "worst 9 mg/L"),

@@ -1,4 +1,4 @@
-"""What is sent and when, from made-up tables to servers on loopback."""
+"""What is sent and when, from simulated tables to servers on loopback."""
 
 import json
 

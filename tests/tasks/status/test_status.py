@@ -39,7 +39,7 @@ def test_a_clean_night_needs_no_attention(night):
     assert "Nothing needs attention." in as_text(status)
 
 
-def test_a_project_that_never_ran(night):
+def test_a_project_that_never_ran_needs_attention_and_nothing_is_written(night):
     status = current_status(night.project, MORNING)
     assert (status.attention, status.runs_failing) == (["never run"], True)
     assert json.loads(as_json(status))["run"] is None

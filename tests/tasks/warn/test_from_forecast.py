@@ -103,7 +103,7 @@ def test_a_risk_that_rests_on_suspect_readings_says_so():
 
 
 @pytest.mark.parametrize(("step", "horizon", "periods"), [("1mo", "3mo", {"step"}), ("1d", "3d", {"step", "day"})])
-def test_long_steps(step, horizon, periods):
+def test_daily_and_monthly_steps_get_risks_and_classes(step, horizon, periods):
     limits, models = [{"preset": "gb18918-1a"}], ["ga-svm", "qpso-svm"]
     origin = origin_of({"tp": wandering(2, 90, 0.5, 0.1)}, step=step, horizon=horizon, limits=limits, models=models)
     rows = warned(origin, spread=0.1).rows

@@ -169,6 +169,6 @@ def test_nothing_from_the_runs_moment_on_changes_a_warning(tmp_path):
         pd.testing.assert_frame_equal(found[0].metrics["warnings"], other.metrics["warnings"], check_exact=True)
 
 
-def test_the_flows_process_loads_no_scikit_learn():
+def test_importing_the_warnings_loads_neither_scikit_learn_nor_scipy_stats():
     code = "import sys, wqcast.tasks.warn; sys.exit(bool({'sklearn', 'scipy.stats'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
