@@ -23,5 +23,5 @@ def test_a_time_is_floored_on_local_standard_time(step, start, season):
 
 
 @pytest.mark.parametrize(("zone", "hours"), [("Europe/Dublin", 0), ("Australia/Sydney", 10), ("-03:30", -3.5)])
-def test_standard_offsets(zone, hours):
+def test_the_standard_offset_leaves_out_daylight_saving(zone, hours):
     assert standard_offset(zone) == hours * 3600

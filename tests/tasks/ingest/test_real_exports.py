@@ -35,7 +35,7 @@ def assert_as_expected(readings, case):
 
 
 @pytest.mark.parametrize("folder", ["exports", "exports/small"])
-def test_real_exports(read, reference_data, folder, subtests):
+def test_each_real_export_is_read_right_or_refused_with_its_cause(read, reference_data, folder, subtests):
     for name, case in json.loads((reference_data / folder / "expected.json").read_text(encoding="utf-8")).items():
         with subtests.test(name):
             data = (reference_data / folder / name).read_bytes()

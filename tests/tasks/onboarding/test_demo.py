@@ -70,7 +70,7 @@ def test_the_files_of_a_user_are_never_replaced(tmp_path, name, after_a_demo):
     assert contents(tmp_path) == before
 
 
-def test_a_file_is_no_folder(tmp_path):
+def test_a_file_given_as_the_folder_is_refused(tmp_path):
     (tmp_path / "file").write_text("mine")
     with pytest.raises(UserError, match="Cannot write the demo"):
         write_demo(tmp_path / "file")

@@ -23,7 +23,7 @@ def test_gives_exactly_the_rows_asked_for_and_they_sum_to_the_window(modes, ense
     np.testing.assert_allclose(found.sum(axis=1), WINDOWS, atol=1e-5)
 
 
-def test_spare_rows_follow_the_trend():
+def test_spare_rows_are_zero_and_come_after_the_trend():
     found = emd_windows(WINDOWS, 12)
     assert not found[:, 1:4].any()
     np.testing.assert_allclose(found[:, -1], emd_windows(WINDOWS, 2)[:, -1], atol=1e-6)

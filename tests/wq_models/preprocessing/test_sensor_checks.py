@@ -33,7 +33,7 @@ def marked(found):
         ("nh3n", 0.01, [0.01, 0.06, 0.01], [], []),
     ],
 )
-def test_jumps(name, level, tail, spikes, sudden):
+def test_spikes_and_sudden_changes_are_marked_but_gradual_ones_are_not(name, level, tail, spikes, sudden):
     spike, rate = jumps(*after_calm(level, tail), PARAMETERS[name], LIMITS)
     assert (marked(spike), marked(rate)) == (spikes, sudden)
 
@@ -83,7 +83,7 @@ def test_a_flat_line_is_a_duration_at_any_cadence(hours, repeats):
         ("water_temp", 2, 0.1, False),
     ],
 )
-def test_a_sensor_at_rest_is_not_stuck(name, level, resting, stuck):
+def test_a_stuck_sensor_is_told_from_one_at_rest(name, level, resting, stuck):
     assert bool(marked(flat_line(*after_calm(level, [resting] * 72), PARAMETERS[name], LIMITS))) == stuck
 
 

@@ -136,7 +136,7 @@ def test_an_ordinary_file_needs_no_question(read):
         ("WEST weir, est. 1990\nTime zone: local\n", "", "17:00"),
     ],
 )
-def test_a_zone_stated_in_a_note_is_used(read, above, below, utc):
+def test_a_zone_in_a_note_is_used_where_it_is_that_of_the_readings(read, above, below, utc):
     assert read(above + table("ph", "7") + below, "America/Chicago").rows[0][2].endswith(utc)
 
 

@@ -97,7 +97,7 @@ def test_skipped_hour_is_winter_time_and_a_fixed_offset_has_none(read):
     assert hours(read, "2021-07-14", [(1, "02:30")], timezone="-05:00") == ({1: "07:30"}, {})
 
 
-def test_standard_time_all_year(read):
+def test_a_clock_can_stay_on_standard_time_all_year(read):
     assert hours(read, "2021-07-14", [(1, "02:30")], timezone="standard")[0] == {1: "07:30"}
     assert read("Time (LST),ph\n2021-07-14 02:30,7\n", "America/New_York").rows[0][2].endswith("07:30")
 

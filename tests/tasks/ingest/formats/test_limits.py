@@ -68,7 +68,7 @@ def parquet(**columns):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on the address space")
-def test_every_format_is_refused_before_it_fills_the_memory(tmp_path):
+def test_a_huge_table_in_any_format_is_refused_or_read_within_the_cap(tmp_path):
     rows = 10_000
     files = {
         "repeated.ods": ods(ods_row("7", down=99_000, across=1000)),

@@ -70,7 +70,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_one_table_saved_in_many_ways(read, way):
+def test_a_table_reads_the_same_however_it_is_saved(read, way):
     assert read(SAVED[way]).rows == EXPECTED
 
 
@@ -80,7 +80,7 @@ def test_few_accents_are_not_taken_for_another_script(read, encoding):
     assert read(text.encode(encoding)).rows == [("Noë Çaré", "pm25", "2021-01-01 00:00", 7, "")]
 
 
-def test_named_encoding(read):
+def test_a_named_encoding_is_used(read):
     assert read("time,station,ph\n2021-01-01,Нева,7\n".encode("cp1251"), encoding="cp1251").rows[0][0] == "Нева"
 
 

@@ -51,7 +51,7 @@ def test_no_number_is_made_up(text):
         *((cell, []) for cell in ["ND", "(0.5)", "6-9", "1.2.3", "12:30", "1/2", "--", "#DIV/0!"]),
     ],
 )
-def test_cell(read, cell, expected):
+def test_a_cell_gives_its_value_qualifier_and_flag_or_no_reading(read, cell, expected):
     rows = read(f"time,tp\n2021-01-01,{cell}\n").readings
     assert list(zip(rows.value, rows.qualifier, rows.source_flag, strict=True)) == expected
 

@@ -198,7 +198,7 @@ def test_query_is_sent_as_written_and_a_changed_mapping_reads_everything(space, 
     assert space.load().parameter.tolist() == ["ph"] * 100
 
 
-def test_forecasts_from_a_database(space, execute):
+def test_rows_with_an_issue_time_are_stored_as_forecasts(space, execute):
     space.configure(
         """url_env = "LAB_URL"\nquery = 'select changed as issued_at, r.time, r.do as rain from results r'"""
     )
@@ -252,7 +252,7 @@ def lab(space):
     ("time", "in_full"),
     [("unixepoch({})", False), ("unixepoch({}) * 1000", False), ("strftime('%d.%m.%Y %H:%M', {})", True)],
 )
-def test_times_as_numbers_or_other_text(space, lab, time, in_full):
+def test_lookback_works_on_unix_times_but_day_first_text_is_read_in_full(space, lab, time, in_full):
     rows = ", ".join(f"({time.format(repr(str(day)))}, 7)" for day in DAYS)
     lab("create table results (time, do)", f"insert into results values {rows}")
     space.configure('url = "sqlite:///lab.db"\ntable = "results"\nlookback = "7d"')
@@ -323,7 +323,7 @@ def test_query_that_cannot_be_a_subquery_is_sent_as_it_is(space, lab, monkeypatc
     assert [statement for statement in sent if "results" in statement] == [query, query]
 
 
-def test_statements_are_valid_for_sql_server(space, lab, monkeypatch):
+def test_days_are_counted_on_sql_server_without_bound_parameters(space, lab, monkeypatch):
     lab("create table results (station, time, do)", f"insert into results values ('A', '{DAYS[0]}', 7)")
     space.configure('url = "sqlite:///lab.db"\nquery = "select * from results"')
     rows = table.SourceTable(space.project.settings.sources[0], space.folder, [Layout()])

@@ -65,7 +65,7 @@ def test_what_a_path_names_must_be_there_but_a_drop_folder_may_be_tidied(space, 
     assert (space.ingest().problems, space.values()) == ([], [1, 2])
 
 
-def test_one_of_several_named_files_is_missed(space):
+def test_a_missing_file_is_named_without_the_others_of_its_source(space):
     space.configure('path = ["data/a.csv", "data/b.csv"]')
     space.write("a.csv", table(1))
     path = space.write("b.csv", table(2, station="B"))
@@ -80,7 +80,7 @@ def test_one_of_several_named_files_is_missed(space):
     [(table(1, 2, 3), "a.csv", True), (table(1), "a.csv", False), (table(1, 2, 3), "next-day.csv", False)],
     ids=["a logger's export", "a lab's day without samples", "a quiet day in a drop folder"],
 )
-def test_export_with_only_a_header(space, before, name, is_problem):
+def test_an_export_with_only_a_header_is_a_problem_only_where_rows_were_expected(space, before, name, is_problem):
     space.write("a.csv", before)
     space.ingest()
     space.write(name, table())
