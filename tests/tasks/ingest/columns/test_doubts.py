@@ -113,10 +113,10 @@ def test_results_as_text_beside_the_numbers_are_asked_about(read):
 def test_an_ordinary_file_needs_no_question(read):
     text = table(
         "Sample ID,pH,DO (mg/L),Lead (ug/L),Lead flag,Operator,Weather,Water quality class,Battery (V),Comments",
-        "S1,7.1,8.2,<1,U,Ann,sunny,II,12.1,",
-        "S2,7.2,8.3,2,,Bo,rain,III,12.0,high water",
-        "S3,7.3,8.4,<1,U,Ann,sunny,II,11.9,",
-        "S4,7.4,8.5,3,,Bo,rain,III,11.8,",
+        "S1,7.1,8.2,<1,U,day shift,sunny,II,12.1,",
+        "S2,7.2,8.3,2,,night shift,rain,III,12.0,high water",
+        "S3,7.3,8.4,<1,U,day shift,sunny,II,11.9,",
+        "S4,7.4,8.5,3,,night shift,rain,III,11.8,",
     )
     found = read(text)
     assert (marks(found), found.read_log.notices) == ([("", PASS)] * 8, [])

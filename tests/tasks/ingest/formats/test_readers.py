@@ -76,8 +76,8 @@ def test_a_table_reads_the_same_however_it_is_saved(read, way):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_few_accents_are_not_taken_for_another_script(read, encoding):
-    text = "station,time,PM2.5 (µg/m³)\n" + "Noë Çaré,2021-01-01,7\n" * 30
-    assert read(text.encode(encoding)).rows == [("Noë Çaré", "pm25", "2021-01-01 00:00", 7, "")]
+    text = "station,time,PM2.5 (µg/m³)\n" + "Canoë Çay Café,2021-01-01,7\n" * 30
+    assert read(text.encode(encoding)).rows == [("Canoë Çay Café", "pm25", "2021-01-01 00:00", 7, "")]
 
 
 def test_a_named_encoding_is_used(read):
