@@ -11,6 +11,7 @@ import httpx
 import pandas as pd
 import pytest
 
+from support.processes import until
 from wqcast.tasks.ingest.sources.open_meteo import service as open_meteo
 from wqcast.tasks.settings.sources import OpenMeteo
 from wqcast.tasks.store.load import load_driver_forecasts
@@ -25,8 +26,6 @@ UNITS = {
     "wind_speed_10m": "m/s",
     "wind_direction_10m": "°",
 }
-
-
 NOT_IN_PLAN = (403, {"error": True, "reason": "This API endpoint requires the API Professional or Enterprise plan"})
 
 
@@ -43,8 +42,9 @@ class Handler(BaseHTTPRequestHandler):
         faults = self.server.faults[asked["api"]]
         status, body = faults.pop(0) if faults else (200, self.weather(asked))
         if status is None:
-            self.server.released.wait(5)
-            return
+            if self.server.released.wait(60):
+                return
+            status, body = 400, {"error": True, "reason": "The client never timed out"}
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -118,9 +118,17 @@ def test_archive_is_asked_only_for_gaps_and_each_issue_is_kept(space, service):
 
 
 def test_server_error_and_timeout_are_tried_again(space, service, monkeypatch):
-    monkeypatch.setattr(open_meteo, "TIMEOUT", httpx.Timeout(1))
-    service.faults["forecast"] = [(502, "Bad gateway"), (None, None)]
+    faults = service.faults["forecast"] = [(502, "Bad gateway"), (None, None)]
+    # Only the try that gets no answer has a short timeout, so that a slow machine cannot fail the others.
+    timeouts = [httpx.Timeout(30, read=0.1), open_meteo.TIMEOUT]
+
+    def between_tries(_):
+        until(lambda: len(faults) < len(timeouts))
+        monkeypatch.setattr(open_meteo, "TIMEOUT", timeouts.pop(0))
+
+    monkeypatch.setattr(open_meteo.fetch.retry, "sleep", between_tries)
     assert space.ingest().problems == []
+    assert [asked["api"] for asked in service.asked].count("forecast") == 3
 
 
 @pytest.mark.parametrize(("status", "kind"), [(400, "problems"), (429, "notices")])
