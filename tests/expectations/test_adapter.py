@@ -74,4 +74,5 @@ assert "entropy" in vars(sys.modules["scipy.stats"])
 def test_loading_leaves_a_callers_warnings_visible():
     code = "from wqcast.expectations.loading import load_great_expectations as load; load();"
     code += "import logging, warnings; logging.basicConfig(level='ERROR'); warnings.warn('readings withheld')"
-    assert "readings withheld" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "UserWarning: readings withheld" in done.stderr

@@ -184,8 +184,12 @@ def test_readings_that_were_released_from_memory_are_loaded_again(long_site, mon
     monkeypatch.setattr(cache, "SMALL_BYTES", 0)
     timeline, moment = long_site.timeline("2024-05-06"), utc("2024-05-06")
     before = steps_fingerprint(timeline.at(moment))
+    loaded, load = [], cache.Cache._load
+    monkeypatch.setattr(cache.Cache, "_load", lambda self, key, part: loaded.append(part) or load(self, key, part))
+    timeline.at(moment)
+    assert not loaded
     timeline.release_memory()
-    assert steps_fingerprint(timeline.at(moment)) == before
+    assert steps_fingerprint(timeline.at(moment)) == before and loaded
 
 
 def test_a_backfill_sees_a_night_as_the_night_did(long_site):

@@ -8,6 +8,7 @@ NAN = np.nan
 
 def test_a_series_is_complying_after_three_days_without_a_breach():
     assert complying(np.array([[0, 1, 0, 0, 0, 1, 0.0]]), DAY)[0].tolist() == [0, 1, 0, 0, 0, 1, 0]
+    assert complying(np.array([[1, 0, 0, 0, 0.0]]), DAY)[0].tolist() == [False] * 4 + [True]
 
 
 def test_days_without_readings_neither_end_a_breach_nor_start_one():

@@ -94,6 +94,7 @@ def test_a_file_that_could_be_of_either_pass_of_the_repeated_hour_says_so(read, 
 
 def test_skipped_hour_is_winter_time_and_a_fixed_offset_has_none(read):
     assert hours(read, "2021-03-14", [(1, "02:30")]) == ({1: "07:30"}, {"times in a skipped hour": 1})
+    assert hours(read, "2021-03-14", [(1, "02:30")], timezone="-05:00") == ({1: "07:30"}, {})
     assert hours(read, "2021-07-14", [(1, "02:30")], timezone="-05:00") == ({1: "07:30"}, {})
 
 

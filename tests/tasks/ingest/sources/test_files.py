@@ -189,9 +189,11 @@ def test_locked_file_asks_for_a_retry(space, monkeypatch):
     assert space.ingest().added == 1
 
 
-def test_oversized_file_is_refused_unread(space):
+def test_oversized_file_is_refused_unread(space, monkeypatch):
     with space.write("a.csv", "").open("r+b") as file:
         file.truncate(limits.MAX_BYTES + 1)
+    read_bytes = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: pytest.fail() if path.name == "a.csv" else read_bytes(path))
     assert "over the limit" in space.ingest().problems[0]
 
 

@@ -13,7 +13,7 @@ def night(space):
         rows = [f"2024-05-{day:02} {hour:02}:00,{tag},7.{hour}\n" for tag in hours for hour in hours[tag]]
         space.write(f"{day}.csv", "time,tag,value\n" + "".join(rows))
         result = space.ingest(pd.Timestamp(2024, 5, day + 1, 2))
-        return result.problems, [notice for notice in result.notices if " tag is " in notice]
+        return result.problems, [notice for notice in result.notices if " tag is " in notice or " tags are " in notice]
 
     return night
 
