@@ -28,7 +28,7 @@ def assert_kept(before, after):
     assert len(before.merge(after[before.columns].drop_duplicates())) == len(before)
 
 
-def test_the_next_night_keeps_what_was_issued_and_continues_the_saved_models(folder):
+def test_the_next_night_keeps_what_was_issued_and_weights_by_the_stored_record(folder):
     before = {name: table(folder, name) for name in ("forecasts", "risks", "classes", "weights", "verified")}
     export(folder, NEXT_NIGHT, corrected=True)
     run = nightly(str(folder), NEXT_NIGHT)
