@@ -1,6 +1,7 @@
 """Backfills: what they skip, redo, resume and leave alone."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -166,19 +167,24 @@ def test_empty_origins_are_not_worked_through(make_project, monkeypatch):
 def test_a_correction_that_leaves_nothing_to_forecast_withdraws_the_forecast(make_project):
     folder = make_project()
     backfill(folder, *SPAN)
+    before = set(table(folder, "forecasts").as_of)
     log = '[[checks.maintenance]]\nstation = "{}"\nfrom = 2024-02-01 00:00:00\nto = 2024-02-23 00:00:00\n'
     with (Path(folder) / "wqcast.toml").open("a") as settings:
         settings.write(log.format("A") + log.format("B"))
     backfill(folder, *SPAN)
+    assert set(table(folder, "forecasts").as_of) < before
     backfill(whole := make_project(more=log.format("A") + log.format("B")), *SPAN)
     assert_same(folder, whole)
 
 
 def test_progress_names_the_time_left(make_project, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "EVERY", 0)
-    backfill(make_project(), *SPAN)
+    folder = make_project()
+    # On this clock, each origin takes a minute.
+    clock = SimpleNamespace(monotonic=lambda: 60 * len(contents(folder, "output/forecasts/rivers*")))
+    monkeypatch.setattr(progress, "time", clock)
+    backfill(folder, *SPAN)
     said = capsys.readouterr().err
-    assert "rivers: 3 of 6 origins, about 0:0" in said and "rivers: 6 of 6 origins\n" in said
+    assert "rivers: 3 of 6 origins, about 0:03:00 left" in said and "rivers: 6 of 6 origins\n" in said
 
 
 def test_a_group_that_fails_costs_only_itself(make_project, monkeypatch):

@@ -33,11 +33,12 @@ def test_an_origin_ahead_of_the_clock_makes_no_real_night_late(make_project):
 def test_a_longer_step_is_searched_once(make_project):
     folder = make_project(models=["awpso-lstmat"])
     nightly(folder, ago("28h"))
+    before = len(table(folder, "trials"))
     edit(folder, 'step = "4h"', 'step = "12h"')
     nightly(folder, ago("27h"))
     searched = len(table(folder, "trials"))
     nightly(folder, ago("24h"))
-    assert len(table(folder, "trials")) == searched
+    assert len(table(folder, "trials")) == searched > before
 
 
 @pytest.mark.parametrize("change", ['stations = ["A"]', '[stations.C]\naliases = ["B"]'])

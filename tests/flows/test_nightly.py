@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -215,7 +216,8 @@ def test_a_stage_after_the_forecast_cannot_cost_it(make_project, monkeypatch, st
 
 def test_a_scheduled_run_that_is_started_early_forecasts_as_of_its_own_time(make_project, monkeypatch):
     folder = make_project(simulated_readings(end=pd.Timestamp.now("UTC").tz_convert(None).floor("4h")))
-    scheduled = pd.Timestamp.now("UTC") + pd.Timedelta("3s")
-    monkeypatch.setattr("wqcast.flows.runtime.schedule.scheduled_time", lambda: scheduled)
+    # Set when the run first asks, so that it is early however slowly it starts.
+    scheduled = cache(lambda: pd.Timestamp.now("UTC") + pd.Timedelta("1s"))
+    monkeypatch.setattr("wqcast.flows.runtime.schedule.scheduled_time", scheduled)
     run = nightly(folder)
-    assert run.as_of == scheduled < run.started_at
+    assert run.as_of == scheduled() < run.started_at

@@ -56,8 +56,9 @@ def test_an_alert_is_told_once_and_again_only_after_it_has_passed(make_project, 
 def test_a_late_run_or_a_backfill_sends_no_alerts(make_project, hook):
     folder = make_project(with_sags(("2024-02-16", "2024-02-19")), group=LIMIT, operations=NOTIFY)
     backfill(folder, "2024-02-18", "2024-02-18")
+    assert not hook.heard and table(folder, "risks").alert.any()
     assert days_notified(hook, folder, 27, 17) == []
-    assert table(folder, "risks").alert.any()
+    assert table(folder, "risks").query("kind == 'issued'").alert.any()
 
 
 def test_stale_data_is_told_once_and_a_failure_every_time(make_project, hook):

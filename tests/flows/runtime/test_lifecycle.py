@@ -76,11 +76,13 @@ def test_a_source_that_is_away_is_tried_again(make_project, monkeypatch, outages
     assert (nightly(folder, "latest").outcome, len(calls)) == (result, attempts)
 
 
-def test_a_bad_file_is_not_tried_again(make_project):
-    folder = make_project(operations="workers = 1\nretry_seconds = [3600]")
+def test_a_bad_file_is_not_tried_again(make_project, monkeypatch):
+    folder, calls, real = make_project(operations="workers = 1\nretry_seconds = [0]"), [], stages.ingest_source
+    monkeypatch.setattr(stages, "ingest_source", lambda *given: calls.append(given) or real(*given))
     (Path(folder) / "readings.csv").write_text("")
     with pytest.raises(RunFailed, match=r"readings\.csv"):
         nightly(folder)
+    assert len(calls) == 1
 
 
 def test_a_late_run_replaces_nothing_current(make_project):

@@ -33,8 +33,8 @@ def test_a_steps_probability_is_the_forecasts_and_alerts_follow_the_setting():
 def test_limits_are_inclusive(statistic, parameter, value):
     limits = [{"parameter": parameter, "lower": value, "upper": value, "statistic": statistic}]
     origin = origin_of({parameter: np.full(60, value)}, "2024-06-10 08:00", limits=limits)
-    assert (risks(origin, "day").probability == 0).all()
-    assert (risks(origin, "day", medians={parameter: value * 1.001}).probability == 1).all()
+    assert set(risks(origin, "day").probability) == {0}
+    assert set(risks(origin, "day", medians={parameter: value * 1.001}).probability) == {1}
 
 
 def test_a_days_probability_follows_the_dependence_between_steps():

@@ -83,7 +83,7 @@ def test_non_detects_decide_only_a_limit_at_or_above_their_own(tmp_path, statist
     rows = risks(read_at(tmp_path, readings, NIGHT, targets=["tp"], limits=limits)[1])
     assert rows[rows.upper < 0.5].probability.isna().all()
     assert set(rows[rows.upper < 0.5].why) == {"cannot tell: the detection limit is above the limit"}
-    assert (rows[rows.upper == 0.5].probability == 0).all()
+    assert set(rows[rows.upper == 0.5].probability) == {0}
 
 
 @pytest.mark.parametrize(
