@@ -6,6 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+# The findings that give the range of a driver, and how each is picked from several.
+DRIVER_RANGE = {"driver_low": min, "driver_high": max}
+
 
 @dataclass
 class State:

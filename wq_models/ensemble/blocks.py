@@ -10,9 +10,8 @@ import numpy as np
 
 from wq_models.arrays import Integers
 from wq_models.history import History
-from wq_models.preprocessing.driver_features import DRIVER_RANGE
 from wq_models.preprocessing.windows import Anchors
-from wq_models.results import Finding
+from wq_models.results import DRIVER_RANGE, Finding
 
 # A pretrained model forecasts a block's series together, and they learn from each other. Larger blocks take more
 # memory, and leave fewer to share among the workers.

@@ -23,11 +23,9 @@ from wq_models.preprocessing.drivers import (
 from wq_models.preprocessing.features import level_scales, on_level_scale
 from wq_models.preprocessing.gaps import filled_windows
 from wq_models.preprocessing.windows import Anchors, channels, squash
-from wq_models.results import Finding, State
+from wq_models.results import DRIVER_RANGE, Finding, State
 from wq_models.timegrid import DAY
 
-# The findings that give the range of a driver, and how each is picked from several.
-DRIVER_RANGE = {"driver_low": min, "driver_high": max}
 MIN_VALUES = 24  # measured steps or issues of a driver, before anything can be learned about it
 SWING_DAYS = 3  # a driver's usual swing is measured over whole days, long enough for the weather to have changed
 MIN_SWING = 0.05  # on the level scale
