@@ -8,9 +8,11 @@ import pytest
 from fixtures.make_stored_project import CORRECTED, export
 
 from support.projects import table
+from wqcast.flows import stages
 from wqcast.flows.nightly import nightly
 from wqcast.tasks.project import Project
 from wqcast.tasks.report import write_report
+from wqcast.tasks.train import plan_members
 
 ARCHIVES = sorted(Path(__file__).with_name("fixtures").glob("format-*.zip"))
 NEXT_NIGHT = "2024-03-01T02:00"
@@ -18,8 +20,8 @@ NEXT_NIGHT = "2024-03-01T02:00"
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.stem)
 def folder(request, tmp_path, prefect_server):
-    shutil.unpack_archive(request.param, tmp_path)
-    return tmp_path
+    shutil.unpack_archive(request.param, folder := tmp_path / request.param.stem)
+    return folder
 
 
 def assert_kept(before, after):
@@ -28,12 +30,16 @@ def assert_kept(before, after):
     assert len(before.merge(after[before.columns].drop_duplicates())) == len(before)
 
 
-def test_the_next_night_keeps_what_was_issued_and_weights_by_the_stored_record(folder):
+def test_the_next_night_keeps_what_was_issued_and_weights_by_the_stored_record(folder, monkeypatch):
+    planned = []
+    monkeypatch.setattr(stages, "plan_members", lambda origin: planned.extend(plan_members(origin)) or planned)
     before = {name: table(folder, name) for name in ("forecasts", "risks", "classes", "weights", "verified")}
     export(folder, NEXT_NIGHT, corrected=True)
     run = nightly(str(folder), NEXT_NIGHT)
 
     assert (run.outcome, run.origins) == ("ok", 1)
+    # The first release's models had other inputs, so only those are trained afresh.
+    assert {job.action for job in planned} == {"search" if folder.name == "format-1" else "continue"}
     for name, rows in before.items():
         assert_kept(rows, table(folder, name))
     tonight = table(folder, "forecasts").as_of.max()
