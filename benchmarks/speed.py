@@ -146,16 +146,17 @@ def commands() -> None:
         folder, first_file = WORK / name, min((WORK / f"{name}-files").iterdir())
         lab = WORK / f"{name}-lab.csv"
         pd.read_csv(first_file).iloc[::42].to_csv(lab, index=False)
-        for arguments in (
-            ("inspect", first_file, "--timezone", "UTC"),
-            ("score", folder),
-            ("export", folder, WORK / f"{name}.xlsx"),
-            ("export", folder, WORK / f"{name}.csv", "--tables", "readings"),
-            ("reread", folder, f"{name}-files"),
-            ("add", folder, lab),
-        ):
+        for label, arguments in {
+            "inspect": ("inspect", first_file, "--timezone", "UTC"),
+            "score": ("score", folder),
+            # The 400 stations have more readings than a sheet holds.
+            "export of latest and risks": ("export", folder, WORK / f"{name}.xlsx", "--tables", "latest,risks"),
+            "export of readings to CSV": ("export", folder, WORK / f"{name}.csv", "--tables", "readings"),
+            "reread": ("reread", folder, f"{name}-files"),
+            "add": ("add", folder, lab),
+        }.items():
             seconds, memory = measure(WQCAST, *arguments)
-            print(f"{name}: {arguments[0]} {seconds:.1f} s, {memory.max():.1f} GB")
+            print(f"{name}: {label} {seconds:.1f} s, {memory.max():.1f} GB")
     print(f"--help {measure(WQCAST, '--help')[0]:.2f} s")
     print(f"demo {measure(WQCAST, 'demo', WORK / 'demo')[0]:.1f} s")
     seconds, memory = measure(sys.executable, "-c", FROM_PYTHON, min((WORK / "rivers-files").iterdir()))
