@@ -14,7 +14,7 @@ from wq_models.arrays import Floats, Integers
 from wq_models.forecasters.base import Forecaster, Unavailable
 from wq_models.forecasters.common.covariates import Covariates, distinct_covariates
 from wq_models.forecasters.common.hub import Weights, find_weights
-from wq_models.forecasters.common.matrix_products import has_bfloat16, multiply_in_bfloat16, multiply_with_numpy
+from wq_models.forecasters.common.matrix_products import speed_up
 from wq_models.forecasters.common.training import pick_device
 from wq_models.history import LEVELS, History
 from wq_models.preprocessing.driver_features import driver_findings
@@ -53,7 +53,7 @@ def _load(name: str, revision: str | None, device: torch.device) -> tuple[Any, W
         )
     if device.type == "cpu" and isinstance(pipeline, Chronos2Pipeline):
         # The encoder is nearly all the work. Its inputs and the quantiles keep their full precision.
-        (multiply_in_bfloat16 if has_bfloat16() else multiply_with_numpy)(pipeline.model.encoder)
+        speed_up(pipeline.model, pipeline.model.encoder)
     return pipeline, weights
 
 

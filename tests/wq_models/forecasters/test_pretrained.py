@@ -1,10 +1,12 @@
 """Which weights the pretrained member takes, on small untrained models."""
 
 import hashlib
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from huggingface_hub import constants
 
@@ -69,3 +71,14 @@ def test_a_larger_group_reads_a_shorter_context_unless_it_is_set(tmp_path, group
         return model.predict(history_of(do=np.tile(READINGS, 10)[:, -steps:]), np.arange(2))
 
     assert np.array_equal(forecast(1200), forecast(read)) and not np.array_equal(forecast(1200), forecast(read - 1))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the process's memory maps")
+@pytest.mark.parametrize(("capability", "mapped"), [("avx2", True), ("avx512_bf16", False)])
+def test_the_weights_are_in_memory_once(tmp_path, monkeypatch, capability, mapped):
+    """Workers share the mapped file, unless each has its own copy in bfloat16."""
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {capability: True})
+    model = Chronos(Brief("chronos-2", ("do",), LEADS, pretrained=tiny_pretrained(tmp_path), device="cpu"))
+    assert np.isfinite(model.predict(history_of(do=READINGS), np.arange(2))).all()
+    files = [each.path for each in psutil.Process().memory_maps()]
+    assert (str(tmp_path / "model.safetensors") in files) == mapped

@@ -6,9 +6,17 @@ import torch
 from torch import Tensor, nn
 
 
-def has_bfloat16() -> bool:
+def speed_up(network: nn.Module, part: nn.Module) -> None:
+    """Do the products of one `part` of the network in the fastest way that this processor has."""
     capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+        multiply_in_bfloat16(part)
+        # While any weight is still mapped from the file, all that was read of that file stays in memory.
+        for weights in network.parameters():
+            if weights.dtype == torch.float32:
+                weights.data = weights.data.clone()
+    else:
+        multiply_with_numpy(part)
 
 
 def multiply_in_bfloat16(network: nn.Module) -> None:
