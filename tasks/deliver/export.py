@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow.csv import WriteOptions, write_csv
 
 from wqcast.tasks.common.text import escape_formula
 from wqcast.tasks.deliver.sql_tables import with_lists_as_text
@@ -89,27 +90,32 @@ def _local_frames(project: Project, table: str, selection: Selection) -> Iterato
             frame[name] = frame[name].dt.tz_convert(zone).dt.tz_localize(None).dt.floor("s")
         offsets = (frame[main_time(table)] - universal.dt.floor("s")).dt.total_seconds()
         names = {seconds: str(timezone(timedelta(seconds=seconds))) for seconds in offsets.dropna().unique()}
-        yield frame.assign(**{OFFSET: offsets.map(names)})
+        yield frame.assign(**{OFFSET: offsets.astype("category").map(names)})
+
+
+def _csv_rows(frame: pd.DataFrame, table: str) -> pa.Table:
+    """The rows with times in whole seconds, and with no text that a spreadsheet would run."""
+    cells = {}
+    for column in SCHEMAS[table]:
+        if column.type == TEXT:
+            cells[column.name] = frame[column.name].astype("category").map(escape_formula, na_action="ignore")
+        elif column.type == TIME:
+            cells[column.name] = frame[column.name].dt.as_unit("s")
+    return pa.Table.from_pandas(frame.assign(**cells), preserve_index=False)
 
 
 def _csv_files(project: Project, path: Path, tables: list[str], selection: Selection) -> Export:
     export, numeric = Export(), set()
     for table in tables:
         file = path if len(tables) == 1 else path.with_stem(f"{path.stem}-{table}")
-        texts = [each.name for each in SCHEMAS[table] if each.type == TEXT]
         export.rows[table] = 0
-        # Without the byte-order mark, Excel reads the file in the system's own encoding.
-        with _written_whole(file) as staged, staged.open("w", encoding="utf-8-sig", newline="") as stream:
-            write = partial(pd.DataFrame.to_csv, path_or_buf=stream, index=False, lineterminator="\r\n")
-            write(pd.DataFrame(columns=_header(table)))
+        with _written_whole(file) as staged, staged.open("wb") as stream:
+            # Without the byte-order mark, Excel reads the file in the system's own encoding.
+            stream.write(f"{','.join(_header(table))}\n".encode("utf-8-sig"))
             for frame in _local_frames(project, table, selection):
                 if "station" in frame:
                     numeric |= set(filter(_LIKE_A_NUMBER.fullmatch, frame.station.dropna().unique()))
-                for name in texts:
-                    frame[name] = frame[name].map(
-                        {text: escape_formula(text) for text in frame[name].dropna().unique()}
-                    )
-                write(frame, header=False, date_format="%Y-%m-%d %H:%M:%S")
+                write_csv(_csv_rows(frame, table), stream, WriteOptions(include_header=False))
                 export.rows[table] += len(frame)
         export.files.append(file)
         if export.rows[table] > SHEET_ROWS:
