@@ -1,6 +1,6 @@
 """Backfill 400 real stations, then score the next-day warnings and time them beside the other stages.
 
-python benchmarks/warnings_network.py FOLDER [--stations 400] [--models NAMES] [--every 6d] [--to DAY]
+python benchmarks/warnings_network.py FOLDER [--stations 400] [--models NAMES] [--every 2d] [--to DAY]
 """
 
 import argparse
@@ -12,6 +12,8 @@ import pandas as pd
 from classifiers_data import network
 from warnings_new import report_new
 from warnings_skill import report
+
+from wq_models.forecasters.registry import DEFAULT_MODELS
 
 SETTINGS = """timezone = "Asia/Shanghai"
 sources = [{ name = "readings", path = "readings.csv" }]
@@ -31,9 +33,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--stations", type=int, default=400)
-    parser.add_argument("--models", default="pooled-mlp,ga-svm,qpso-svm")
-    parser.add_argument("--every", default="6d")
-    parser.add_argument("--to", default="2021-08-25")
+    parser.add_argument("--models", default=",".join(DEFAULT_MODELS))
+    parser.add_argument("--every", default="2d")
+    parser.add_argument("--to", default="2021-08-11")
     arguments = parser.parse_args()
     folder, (readings, lakes) = arguments.folder, network()
     folder.mkdir(parents=True)
