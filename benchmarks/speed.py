@@ -29,7 +29,7 @@ wqcast.forecast(pandas.read_csv(sys.argv[1]), timezone="Asia/Shanghai", step="4h
 
 
 def measure(*command: object) -> tuple[float, pd.Series]:
-    """Wall seconds, and by the second the gigabytes of the whole process tree, shared pages counted once."""
+    """Wall seconds, and by the second the GiB of the whole process tree, shared pages counted once."""
     started, memory = time.perf_counter(), {}
     with (WORK / "log.txt").open("a") as log:
         process = psutil.Popen([str(part) for part in command], stdout=log, stderr=log)
@@ -92,8 +92,8 @@ def nights(name: str) -> tuple[float, float]:
         runs.append(measure(WQCAST, "run", folder, "--as-of", day.date()))
     later = float(np.median([seconds for seconds, _ in runs[1:]]))
     peaks = runs[0][1].max(), max(memory.max() for _, memory in runs[1:])
-    print(f"{name}: init {made:.1f} s; first run {runs[0][0]:.1f} s, {peaks[0]:.1f} GB; ", end="")
-    print(f"a night {later:.1f} s, {peaks[1]:.1f} GB; status {measure(WQCAST, 'status', folder)[0]:.2f} s")
+    print(f"{name}: init {made:.1f} s; first run {runs[0][0]:.1f} s, {peaks[0]:.1f} GiB; ", end="")
+    print(f"a night {later:.1f} s, {peaks[1]:.1f} GiB; status {measure(WQCAST, 'status', folder)[0]:.2f} s")
     print("  stages of the last night:", pd.read_parquet(folder / "output/runs").stage_seconds.iloc[-1])
     return runs[0][0], later
 
@@ -120,7 +120,7 @@ def backfill(origins: int = 60) -> None:
         f"  first and last quarter: {paces[:quarter].median():.2f} and {paces[-quarter:].median():.2f} s an origin, ",
         end="",
     )
-    print(f"{memory.iloc[: len(memory) // 4].median():.2f} and {memory.iloc[-len(memory) // 4 :].median():.2f} GB")
+    print(f"{memory.iloc[: len(memory) // 4].median():.2f} and {memory.iloc[-len(memory) // 4 :].median():.2f} GiB")
 
 
 def year() -> None:
@@ -156,11 +156,11 @@ def commands() -> None:
             "add": ("add", folder, lab),
         }.items():
             seconds, memory = measure(WQCAST, *arguments)
-            print(f"{name}: {label} {seconds:.1f} s, {memory.max():.1f} GB")
+            print(f"{name}: {label} {seconds:.1f} s, {memory.max():.1f} GiB")
     print(f"--help {measure(WQCAST, '--help')[0]:.2f} s")
     print(f"demo {measure(WQCAST, 'demo', WORK / 'demo')[0]:.1f} s")
     seconds, memory = measure(sys.executable, "-c", FROM_PYTHON, min((WORK / "rivers-files").iterdir()))
-    print(f"wqcast.forecast on rivers: {seconds:.1f} s, {memory.max():.1f} GB, ", end="")
+    print(f"wqcast.forecast on rivers: {seconds:.1f} s, {memory.max():.1f} GiB, ", end="")
     print(f"{seconds / nights('rivers')[0]:.2f} of a first run's time")
 
 
