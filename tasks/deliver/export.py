@@ -87,21 +87,17 @@ def _local_frames(project: Project, table: str, selection: Selection) -> Iterato
         frame = with_lists_as_text(rows).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         universal = frame[main_time(table)].dt.tz_localize(None)
         for name in (each.name for each in SCHEMAS[table] if each.type == TIME):
-            frame[name] = frame[name].dt.tz_convert(zone).dt.tz_localize(None).dt.floor("s")
+            frame[name] = frame[name].dt.tz_convert(zone).dt.tz_localize(None).dt.floor("s").dt.as_unit("s")
         offsets = (frame[main_time(table)] - universal.dt.floor("s")).dt.total_seconds()
         names = {seconds: str(timezone(timedelta(seconds=seconds))) for seconds in offsets.dropna().unique()}
         yield frame.assign(**{OFFSET: offsets.astype("category").map(names)})
 
 
 def _csv_rows(frame: pd.DataFrame, table: str) -> pa.Table:
-    """The rows with times in whole seconds, and with no text that a spreadsheet would run."""
-    cells = {}
-    for column in SCHEMAS[table]:
-        if column.type == TEXT:
-            cells[column.name] = frame[column.name].astype("category").map(escape_formula, na_action="ignore")
-        elif column.type == TIME:
-            cells[column.name] = frame[column.name].dt.as_unit("s")
-    return pa.Table.from_pandas(frame.assign(**cells), preserve_index=False)
+    """The rows, with no text that a spreadsheet would run."""
+    texts = [each.name for each in SCHEMAS[table] if each.type == TEXT]
+    escaped = {name: frame[name].astype("category").map(escape_formula, na_action="ignore") for name in texts}
+    return pa.Table.from_pandas(frame.assign(**escaped), preserve_index=False)
 
 
 def _csv_files(project: Project, path: Path, tables: list[str], selection: Selection) -> Export:
